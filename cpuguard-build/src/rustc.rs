@@ -1,0 +1,208 @@
+//! Finds out which features a set of rustc flags enables.
+
+use std::ffi::OsString;
+use std::process::{Command, Stdio};
+
+use cpuguard_rt::table::x86;
+use cpuguard_rt::{Arch, Set};
+
+use crate::flags::Flags;
+
+/// What rustc lists as a target feature although no CPU can lack it.
+const NOT_FEATURES: [&str; 9] = [
+    "crt-static",
+    "outline-atomics",
+    "relax",
+    "soft-float",
+    "unaligned-scalar-mem",
+    "unaligned-vector-mem",
+    "zkne_or_zknd",
+    "reserve-x18",
+    "strict-align",
+];
+
+/// rustc passes these on to LLVM, which enables them, and leaves them out of `cfg`.
+const LLVM_SPELLINGS: [&str; 7] = ["bmi", "cx16", "pclmul", "rdrnd", "sahf", "fp16fml", "pauth"];
+
+pub struct Compiler {
+    /// Any wrapper, then rustc.
+    pub command: Vec<OsString>,
+    pub target: String,
+}
+
+#[derive(Clone, Debug)]
+pub struct Probed {
+    pub arch: Arch,
+    /// The value of `-Ctarget-cpu`, if any.
+    pub cpu: String,
+    /// What the target guarantees.
+    pub given: Set,
+    pub enabled: Set,
+    /// Those of `enabled` that a flag names.
+    pub named: Set,
+    /// Enabled beyond the target's default, and not in the table.
+    pub unknown: Vec<String>,
+}
+
+impl Compiler {
+    fn print(&self, what: &str, flags: &[String]) -> Result<String, String> {
+        let mut command = Command::new(&self.command[0]);
+        command
+            .args(&self.command[1..])
+            .args(["--print", what, "--target", &self.target])
+            .args(flags);
+        // Stable rustc leaves unstable features out of the list, although it uses them.
+        let output = command.env("RUSTC_BOOTSTRAP", "1").stdin(Stdio::null()).output();
+        let output =
+            output.map_err(|error| format!("cannot run {}: {error}", self.command[0].display()))?;
+        let errors = String::from_utf8_lossy(&output.stderr);
+        match output.status.success() && !errors.contains("is not a recognized processor") {
+            true => Ok(String::from_utf8_lossy(&output.stdout).into_owned()),
+            false => Err(errors.lines().next().unwrap_or("rustc failed").to_owned()),
+        }
+    }
+
+    pub fn probe(&self, flags: &[String]) -> Result<Probed, String> {
+        let default = self.print("cfg", &[])?;
+        let actual = if flags.is_empty() { default.clone() } else { self.print("cfg", flags)? };
+        let arch = Arch::named(values(&default, "target_arch").first().unwrap_or(&""));
+        Ok(Probed::new(
+            arch,
+            &values(&default, "target_feature"),
+            &values(&actual, "target_feature"),
+            flags,
+        ))
+    }
+
+    /// The CPU name that `native` stands for here.
+    pub fn native_cpu(&self) -> Option<String> {
+        let cpus = self.print("target-cpus", &[]).ok()?;
+        Some(cpus.split_once("(currently ")?.1.split_once(')')?.0.to_owned())
+    }
+}
+
+fn values<'a>(cfg: &'a str, key: &str) -> Vec<&'a str> {
+    cfg.lines()
+        .filter_map(|line| line.strip_prefix(key)?.strip_prefix("=\"")?.strip_suffix('"'))
+        .collect()
+}
+
+impl Probed {
+    /// `default` and `actual` are the features that rustc lists without and with `flags`.
+    pub fn new(arch: Arch, default: &[&str], actual: &[&str], flags: &[String]) -> Probed {
+        let (table, flags) = (arch.table(), Flags::parse(flags));
+        // LLVM ignores `+AVX2`, so a looser match would require what was never enabled.
+        let feature = |name: &str| {
+            let exact = |set: &Set| table.names(*set).eq([name]) || LLVM_SPELLINGS.contains(&name);
+            table.feature(name.as_bytes()).filter(exact)
+        };
+        let listed =
+            |names: &[&str]| names.iter().filter_map(|name| feature(name)).collect::<Set>();
+
+        // rustc has no name for FMA4.
+        let mut unlisted =
+            table.close(x86::FMA4.when(arch.is_x86() && flags.cpu.starts_with("bdver")));
+        let (mut named, mut turned_off) = (Set::EMPTY, Set::EMPTY);
+        for (on, name) in &flags.features {
+            let (single, group) =
+                (feature(name).unwrap_or_default(), group(arch, name).unwrap_or_default());
+            if *on {
+                named |= table.close(single);
+                unlisted |= group;
+                turned_off = turned_off - named - group;
+            } else {
+                turned_off |= table.dependants(single);
+                named = named - turned_off;
+            }
+        }
+
+        let requested = flags.features.iter().filter(|(on, _)| *on).map(|(_, name)| name.as_str());
+        let mut unknown: Vec<String> = (actual.iter().copied().chain(requested))
+            .filter(|name| !default.contains(name) && !NOT_FEATURES.contains(name))
+            .filter(|name| feature(name).or(group(arch, name)).is_none())
+            .map(str::to_owned)
+            .collect();
+        unknown.sort();
+        unknown.dedup();
+        let enabled = (table.close(listed(actual)) | unlisted | named) - turned_off;
+        Probed {
+            arch,
+            cpu: flags.cpu,
+            given: table.close(listed(default)),
+            enabled,
+            named,
+            unknown,
+        }
+    }
+
+    /// What a machine must have, beyond what the target guarantees.
+    pub fn required(&self) -> Set {
+        self.arch.beyond(self.given, self.arch.table().enforced(self.enabled, self.named))
+    }
+}
+
+/// The members of a feature that stands for an architecture version, such as `v8.2a`.
+fn group(arch: Arch, name: &str) -> Option<Set> {
+    arch.table().level(name.as_bytes()).filter(|_| name.starts_with("v") || name.starts_with("rva"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn required(target: &str, flags: &str) -> (String, Vec<String>) {
+        let compiler = Compiler { command: vec!["rustc".into()], target: target.into() };
+        let probed = compiler
+            .probe(&flags.split_whitespace().map(str::to_owned).collect::<Vec<_>>())
+            .unwrap();
+        (crate::words::list(probed.arch, probed.required()), probed.unknown)
+    }
+
+    fn x86(flags: &str) -> String {
+        required("x86_64-unknown-linux-gnu", flags).0
+    }
+
+    #[test]
+    fn features_that_stable_cfg_hides_are_found() {
+        assert_eq!(
+            x86("-Ctarget-cpu=x86-64-v2"),
+            "cmpxchg16b lahfsahf popcnt sse3 sse4.1 sse4.2 ssse3"
+        );
+        assert!(x86("-Ctarget-cpu=bdver1").contains("fma4 lahfsahf lzcnt"));
+        assert!(x86("-Ctarget-cpu=bdver1").contains("xop"));
+        assert!(!x86("-Ctarget-cpu=bdver1 -Ctarget-feature=-fma4").contains("fma4"));
+        assert_eq!(x86("-Ctarget-feature=+apxf"), "apxf");
+        assert!(x86("-Ctarget-feature=+avx10.1").starts_with("avx avx10.1 avx2 avx512bf16"));
+        let power = required("powerpc64le-unknown-linux-gnu", "-Ctarget-cpu=pwr9").0;
+        assert_eq!(power, "power9-altivec power9-vector");
+        assert!(
+            required("riscv64gc-unknown-linux-gnu", "-Ctarget-feature=+v")
+                .0
+                .starts_with("v zve32f")
+        );
+    }
+
+    #[test]
+    fn incidental_features_count_only_when_named() {
+        assert!(!x86("-Ctarget-cpu=haswell").contains("rdrand"));
+        assert!(x86("-Ctarget-cpu=haswell -Ctarget-feature=+rdrand").contains("rdrand"));
+        let armv9 = required("aarch64-unknown-linux-gnu", "-Ctarget-feature=+v9a").0;
+        assert!(
+            armv9.contains("sve2") && !armv9.contains("ssbs") && !armv9.contains("paca"),
+            "{armv9}"
+        );
+    }
+
+    #[test]
+    fn the_last_flag_wins_and_llvm_spellings_count() {
+        assert_eq!(x86("-Ctarget-feature=+adx,+bmi -Ctarget-feature=-adx"), "bmi1");
+        assert_eq!(x86("-Ctarget-feature=-adx,+adx"), "adx");
+    }
+
+    #[test]
+    fn only_real_unknown_names_are_reported() {
+        let found =
+            required("x86_64-unknown-linux-gnu", "-Ctarget-feature=+crt-static,+avx9000,+ADX");
+        assert_eq!(found, (String::new(), vec!["ADX".to_owned(), "avx9000".to_owned()]));
+    }
+}

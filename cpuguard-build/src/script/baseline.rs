@@ -1,0 +1,74 @@
+//! Compares a build with its baseline.
+
+use cpuguard_rt::Set;
+
+use super::manifest::{BASELINE_VARIABLE, Baseline};
+use super::origin::Sources;
+use crate::rustc::Probed;
+use crate::words::{as_level, list};
+
+/// Features that one flag asks for.
+#[derive(Clone)]
+pub struct Demand {
+    pub features: Set,
+    flag: String,
+    origin: String,
+}
+
+impl Demand {
+    pub fn new(features: Set, flag: impl Into<String>, origin: impl Into<String>) -> Demand {
+        Demand { features, flag: flag.into(), origin: origin.into() }
+    }
+}
+
+/// The error for a build that needs more than its baseline.
+pub fn excess(probed: &Probed, baseline: &Baseline, demands: &[Demand]) -> Option<String> {
+    let arch = probed.arch;
+    let over =
+        |demand: &Demand| arch.beyond(probed.given, demand.features) - baseline.allowed(arch);
+    let causes: Vec<String> = (demands.iter().filter(|demand| !over(demand).is_empty()))
+        .map(|demand| {
+            format!(
+                "  {}\n    from `{}` in {}",
+                list(arch, over(demand)),
+                demand.flag,
+                demand.origin
+            )
+        })
+        .collect();
+    let needed = arch.beyond(probed.given, demands.iter().map(|demand| demand.features).collect());
+    (!causes.is_empty()).then(|| {
+        format!(
+            "this build needs more than its baseline, {}:\n{}\n\
+             Remove or lower these flags, or raise the baseline in {}.\n\
+             To build for your own machine, set {BASELINE_VARIABLE}=any. \
+             To package for another baseline, set {BASELINE_VARIABLE}={}",
+            baseline.text,
+            causes.join("\n"),
+            baseline.source,
+            as_level(arch, probed.given, needed),
+        )
+    })
+}
+
+/// The warning for a build that uses less than its baseline, or nothing.
+pub fn shortfall(probed: &Probed, baseline: &Baseline, external: Set, sources: &Sources) -> String {
+    let expected = probed.arch.beyond(probed.given, baseline.spec.enforced(probed.arch.table()));
+    let unused = expected - probed.enabled - external;
+    if unused.is_empty() {
+        return String::new();
+    }
+    let cause = match sources.dropped(probed) {
+        Some((flag, place)) => format!(
+            "{place} sets `{flag}`, which is not in effect. \
+             RUSTFLAGS replaces the flags of Cargo's configuration: it does not add to them."
+        ),
+        None => "A baseline sets no flags. Set -Ctarget-cpu in .cargo/config.toml or RUSTFLAGS."
+            .to_owned(),
+    };
+    format!(
+        "this build is below its baseline, {}: it does not use {}\n{cause}",
+        baseline.text,
+        list(probed.arch, unused)
+    )
+}

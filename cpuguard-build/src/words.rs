@@ -1,0 +1,36 @@
+//! Features to and from `String`s, for code that may allocate.
+
+use cpuguard_rt::message::CAPACITY;
+use cpuguard_rt::table::names::edit_distance;
+use cpuguard_rt::{Arch, Set, Spec, Text};
+
+fn written(write: impl FnOnce(&mut Text)) -> String {
+    let mut buffer = [0; CAPACITY];
+    let mut text = Text::new(&mut buffer);
+    write(&mut text);
+    String::from_utf8_lossy(text.written()).into_owned()
+}
+
+pub fn parse(arch: Arch, text: &str) -> Result<Spec, String> {
+    Spec::parse(arch.table(), text.as_bytes())
+        .map_err(|word| written(|text| word.explain(&[arch], text)))
+}
+
+/// `avx avx2`
+pub fn list(arch: Arch, features: Set) -> String {
+    written(|text| arch.table().write(features, " ", text))
+}
+
+/// The shortest baseline that covers `required` on a target that guarantees `given`: `x86-64-v2+adx`.
+pub fn as_level(arch: Arch, given: Set, required: Set) -> String {
+    written(|text| arch.table().write_as_level(given | required, required, text))
+}
+
+/// What to add to an error about `word`, which is none of `known`.
+pub fn suggestion(word: &str, known: &[&str]) -> String {
+    let distance = |name: &&&str| edit_distance(word.as_bytes(), name.as_bytes());
+    match known.iter().min_by_key(distance).filter(|name| distance(name) <= 3) {
+        Some(name) => format!("did you mean `{name}`?"),
+        None => format!("expected one of: {}", known.join(", ")),
+    }
+}

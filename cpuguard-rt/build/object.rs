@@ -1,0 +1,111 @@
+//! Compiles this crate for the target's default CPU, into one self-contained object.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use crate::{Platform, variable};
+
+/// The user's flags that locate the standard library, or that every object of a program must
+/// share. No other flag may reach the core, nor may a wrapper, which could add some.
+const FORWARDED: [&str; 5] =
+    ["--sysroot", "-Ccode-model", "-Zbranch-protection", "-Zcf-protection", "-Zfixed-x18"];
+
+pub fn build(
+    platform: &Platform,
+    environment: &[(&str, String)],
+    out_dir: &Path,
+) -> Result<(), String> {
+    let compile = |libraries: &[String]| {
+        let mut command = rustc(out_dir);
+        // Without `link`, rustc leaves `core` out of the object.
+        command.args(["src/lib.rs", "--crate-name=cpuguard_core", "--crate-type=staticlib"]);
+        command.args(["--emit=obj,link", "-Clto", "--cfg=core_object=\"this\""]);
+        command.args(platform.cfgs().map(|cfg| format!("--cfg={cfg}")));
+        run(command.args(libraries).envs(environment.iter().cloned()))
+    };
+    // `-Zbuild-std` needs no `core` in the sysroot, and marks its own for branch protection.
+    let protects_branches = forwarded_flags().iter().any(|flag| flag.contains("-protection"));
+    let with_own_core = || compile(&build_core_library(out_dir)?);
+    match protects_branches {
+        true => with_own_core().or_else(|_| compile(&[])),
+        false => compile(&[]).or_else(|error| match error.contains("E0463") {
+            true => with_own_core(),
+            false => Err(error),
+        }),
+    }
+    .map_err(|error| {
+        format!("its start-up code could not be compiled for {}: {error}", variable("TARGET"))
+    })?;
+
+    let object = fs::read(out_dir.join("cpuguard_core.o")).map_err(|error| error.to_string())?;
+    for unneeded in ["libcpuguard_core.a", "cpuguard_core.lib"] {
+        let _ = fs::remove_file(out_dir.join(unneeded));
+    }
+    fs::write(out_dir.join("cpuguard_core.a"), archive(&object)).map_err(|error| error.to_string())
+}
+
+/// An archive of one member. rustc indexes it when it copies the member into this crate's rlib.
+fn archive(object: &[u8]) -> Vec<u8> {
+    let header = format!(
+        "!<arch>\n{:16}{:12}{:6}{:6}{:8}{:<10}`\n",
+        "cpuguard.o/",
+        "0",
+        "0",
+        "0",
+        "644",
+        object.len()
+    );
+    [header.as_bytes(), object, &b"\n"[..object.len() % 2]].concat()
+}
+
+fn rustc(out_dir: &Path) -> Command {
+    let mut command = Command::new(variable("RUSTC"));
+    command.args(["--edition=2024", "--cap-lints=allow", "--target", &variable("TARGET")]);
+    command.args(["-Copt-level=s", "-Cpanic=abort", "-Ccodegen-units=1"]);
+    command.args(forwarded_flags()).arg("--out-dir").arg(out_dir);
+    command
+}
+
+fn forwarded_flags() -> Vec<String> {
+    let flags = variable("CARGO_ENCODED_RUSTFLAGS")
+        .replace("-C\x1f", "-C")
+        .replace("-Z\x1f", "-Z")
+        .replace("--sysroot\x1f", "--sysroot=");
+    let is_forwarded =
+        |flag: &&str| FORWARDED.iter().any(|name| flag.replace('_', "-").starts_with(name));
+    // With `pc`, return addresses are signed by instructions that older CPUs lack.
+    flags.split('\x1f').filter(is_forwarded).map(|flag| flag.replace(",pc", "")).collect()
+}
+
+/// Returns the command's output, or the first line of its errors.
+fn run(command: &mut Command) -> Result<String, String> {
+    let output = command.stdin(Stdio::null()).output().map_err(|error| error.to_string())?;
+    if output.status.success() {
+        return Ok(String::from_utf8_lossy(&output.stdout).into_owned());
+    }
+    let errors = String::from_utf8_lossy(&output.stderr);
+    eprintln!("{errors}");
+    let first = errors.lines().find(|line| line.starts_with("error"));
+    Err(first.map_or_else(|| output.status.to_string(), str::to_owned))
+}
+
+/// Compiles `core` from `rust-src`, and returns the arguments that make rustc use it.
+fn build_core_library(out_dir: &Path) -> Result<Vec<String>, String> {
+    let sysroot = run(Command::new(variable("RUSTC")).arg("--print=sysroot"))?;
+    let source = PathBuf::from(sysroot.trim()).join("lib/rustlib/src/rust/library/core/src/lib.rs");
+    let own_sysroot = out_dir.join("sysroot");
+    let libraries = own_sysroot.join("lib/rustlib").join(variable("TARGET")).join("lib");
+    fs::create_dir_all(&libraries).map_err(|error| error.to_string())?;
+    // The object takes the real one from the program that it is linked into.
+    let builtins = out_dir.join("compiler_builtins.rs");
+    fs::write(&builtins, "#![feature(compiler_builtins)] #![compiler_builtins] #![no_std]")
+        .map_err(|error| error.to_string())?;
+    let arguments = vec![format!("--sysroot={}", own_sysroot.display())];
+    for (name, source) in [("core", source), ("compiler_builtins", builtins)] {
+        let mut command = rustc(&libraries);
+        command.arg(source).args(["--crate-type=rlib", "--crate-name", name]).args(&arguments);
+        run(command.env("RUSTC_BOOTSTRAP", "1"))?;
+    }
+    Ok(arguments)
+}

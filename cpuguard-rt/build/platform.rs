@@ -1,0 +1,49 @@
+//! Which of the files in `src/platform` suit the target.
+
+use crate::variable;
+
+pub struct Platform {
+    pub os: &'static str,
+    pub cpu: &'static str,
+    pub hook: &'static str,
+}
+
+impl Platform {
+    pub fn of_target() -> Platform {
+        let arch = variable("CARGO_CFG_TARGET_ARCH");
+        let os = match variable("CARGO_CFG_TARGET_OS").as_str() {
+            _ if std::env::var_os("CARGO_CFG_MIRI").is_some() => "none",
+            _ if variable("CARGO_CFG_TARGET_VENDOR") == "apple" => "apple",
+            // The kernel-only Linux target has no C library.
+            "linux" if !variable("CARGO_CFG_TARGET_ENV").is_empty() => "linux",
+            "android" => "android",
+            "windows" => "windows",
+            "freebsd" | "netbsd" | "openbsd" | "dragonfly" | "illumos" | "solaris" => "elf",
+            _ => "none",
+        };
+        let is_64_bit = variable("CARGO_CFG_TARGET_POINTER_WIDTH") == "64";
+        let cpu = match (arch.as_str(), os) {
+            (_, "none") | ("x86", "apple") => "none",
+            ("x86", _) => "cpuid",
+            _ if !is_64_bit => "none",
+            ("x86_64", _) => "cpuid",
+            ("aarch64" | "riscv64" | "powerpc64", "linux" | "android") => "hwcap",
+            ("aarch64", "apple") => "sysctl",
+            ("aarch64", "windows") => "processor-feature",
+            _ => "none",
+        };
+        let hook = match os {
+            _ if cpu == "none" => return Platform { os: "none", cpu, hook: "none" },
+            "apple" => "macho",
+            "windows" => "pe",
+            _ if arch == "powerpc64" => "elf-list",
+            _ => "elf",
+        };
+        Platform { os, cpu, hook }
+    }
+
+    pub fn cfgs(&self) -> [String; 3] {
+        [("os", self.os), ("cpu", self.cpu), ("hook", self.hook)]
+            .map(|(part, choice)| format!("guard_{part}={choice:?}"))
+    }
+}

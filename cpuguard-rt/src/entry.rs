@@ -1,0 +1,101 @@
+//! The functions of the portable core.
+//!
+//! The build script compiles this crate a second time, for the target's default CPU. That copy
+//! defines these functions and the ordinary copy calls them. Where there is no second copy, they
+//! are ordinary functions.
+
+#[allow(unused_imports, reason = "the bodies are left out where the core is linked")]
+use crate::{
+    Guard, Text,
+    message::{CAPACITY, Tone},
+    platform::{ARCH, os::Process},
+};
+
+macro_rules! entries {
+    ($($(#[$doc:meta])* fn $name:ident($($argument:ident: $type:ty),*) $(-> $result:ty)? $body:block)*) => {
+        // Not for unit tests: only rustc, and no linker, can read an archive that has no index.
+        #[cfg(all(core_object = "linked", not(test)))]
+        #[link(name = "cpuguard_core.a", kind = "static", modifiers = "+verbatim")]
+        #[allow(improper_ctypes, reason = "one compiler builds both sides, from one source")]
+        unsafe extern "C" {$(
+            $(#[$doc])*
+            #[link_name = concat!(env!("CPUGUARD_CORE"), "_", stringify!($name))]
+            pub fn $name($($argument: $type),*) $(-> $result)?;
+        )*}
+
+        $(
+            $(#[$doc])*
+            #[cfg(any(not(core_object = "linked"), test))]
+            #[cfg_attr(
+                core_object = "this",
+                unsafe(export_name = concat!(env!("CPUGUARD_CORE"), "_", stringify!($name)))
+            )]
+            pub unsafe extern "C" fn $name($($argument: $type),*) $(-> $result)? $body
+
+            #[cfg(core_object = "this")]
+            crate::hide_symbol!($name);
+        )*
+    };
+}
+
+entries! {
+    /// The start-up hook: the stub has put the guard in place of the loader's first argument.
+    ///
+    /// # Safety
+    /// The other arguments are the loader's own.
+    fn start(guard: &Guard, second: *const (), third: *const ()) {
+        // SAFETY: the caller promises the same.
+        if let Some(process) = unsafe { Process::starting(second, third) } {
+            guard.start(&process);
+        }
+    }
+
+    /// The start-up hook where no stub can be written: starts every guard in the file.
+    ///
+    /// # Safety
+    /// The arguments are the loader's own.
+    fn start_listed(_first: usize, second: *const (), third: *const ()) {
+        for guard in crate::platform::hook::listed_guards() {
+            // SAFETY: the caller promises the same.
+            unsafe { start(guard, second, third) }
+        }
+    }
+
+    /// Whether the CPU has what the guard needs.
+    ///
+    /// # Safety
+    /// No thread changes the environment meanwhile, as for every reader of it.
+    fn passes(guard: &Guard) -> bool {
+        guard.passes(&Process::running())
+    }
+
+    /// Writes the refusal of a guard that has not passed, in UTF-8, and returns its length.
+    ///
+    /// # Safety
+    /// `buffer` has room for [`CAPACITY`] bytes, and the environment is as for [`passes`].
+    fn describe(guard: &Guard, buffer: *mut u8) -> usize {
+        // SAFETY: the caller gives the room, which is initialised before it is borrowed.
+        let mut text = Text::new(unsafe {
+            buffer.write_bytes(0, CAPACITY);
+            core::slice::from_raw_parts_mut(buffer, CAPACITY)
+        });
+        guard.describe(&Process::running(), Tone::Refusal, &mut text);
+        text.written().len()
+    }
+
+    /// Stores the name of the missing feature at `position`, or returns false past the last.
+    ///
+    /// # Safety
+    /// Always safe: it is `unsafe` as the other entries are.
+    fn missing_name(guard: &Guard, position: usize, name: &mut &'static [u8]) -> bool {
+        let row = guard.missing().rows().nth(position);
+        row.map(|row| *name = ARCH.table().features.get(row)).is_some()
+    }
+}
+
+#[cfg(core_object = "this")]
+#[panic_handler]
+fn unreachable(_: &core::panic::PanicInfo) -> ! {
+    // Optimisation removes every panic, and a test holds it to that.
+    loop {}
+}

@@ -1,0 +1,36 @@
+//! The internals of [cpuguard](https://docs.rs/cpuguard): feature tables, detection, the verdict,
+//! the message, the record and the start-up hooks. Nothing here is stable. Use `cpuguard`.
+//!
+//! Code that [`entry`] reaches runs before `main`, on a CPU that may lack what the program was
+//! built for. It must not allocate, panic, use `core::fmt`, read files, or assume that std or
+//! the C library's constructors have started.
+
+#![cfg_attr(not(test), no_std)]
+
+mod arch;
+pub mod detect;
+pub mod entry;
+pub mod guard;
+pub mod machine;
+pub mod message;
+pub mod options;
+pub mod platform;
+pub mod record;
+pub mod requirement;
+mod set;
+pub mod sigill;
+pub mod spec;
+pub mod table;
+pub mod text;
+pub mod variables;
+pub mod verdict;
+
+pub use arch::Arch;
+pub use guard::Guard;
+pub use machine::Machine;
+pub use requirement::{Build, Needs, Requirement, Site};
+pub use set::Set;
+pub use spec::Spec;
+pub use table::Table;
+pub use text::Text;
+pub use verdict::{Verdict, judge};

@@ -1,0 +1,81 @@
+//! What a user may write in a guard. rustc reports unknown and repeated options as it would fields.
+
+use crate::table::names::edit_distance;
+use crate::text::{same, until};
+use crate::{Arch, Spec, Text};
+
+const LONGEST_HELP: usize = 4096;
+
+/// Features or levels for each architecture.
+#[derive(Clone, Copy)]
+pub struct Architectures {
+    pub x86_64: &'static str,
+    pub aarch64: &'static str,
+    pub x86: &'static str,
+    pub riscv64: &'static str,
+    pub powerpc64: &'static str,
+}
+
+#[derive(Clone, Copy)]
+pub struct Options {
+    pub require: Architectures,
+    pub help: &'static str,
+    pub on_missing: &'static str,
+}
+
+impl Architectures {
+    pub const NONE: Architectures =
+        Architectures { x86_64: "", aarch64: "", x86: "", riscv64: "", powerpc64: "" };
+
+    /// Parses every entry, so that a mistake shows on whichever machine builds first.
+    #[track_caller]
+    pub const fn select(&self, wanted: Arch) -> Spec {
+        let entries = [self.x86_64, self.aarch64, self.x86, self.riscv64, self.powerpc64];
+        let (mut selected, mut at) = (Spec::EMPTY, 0);
+        while at < entries.len() {
+            let spec = Spec::expect(Arch::KNOWN[at], entries[at]);
+            if Arch::KNOWN[at] as u8 == wanted as u8 {
+                selected = spec;
+            }
+            at += 1;
+        }
+        selected
+    }
+}
+
+impl Options {
+    pub const DEFAULT: Options =
+        Options { require: Architectures::NONE, help: "", on_missing: "exit" };
+
+    #[track_caller]
+    pub const fn checked(self) -> Options {
+        checked("help", self.help);
+        checked("on_missing", self.on_missing);
+        self
+    }
+
+    pub const fn warns(&self) -> bool {
+        same(self.on_missing.as_bytes(), b"warn")
+    }
+}
+
+/// Returns `value`, or stops the compiler at the caller if it is wrong for the option `key`.
+#[track_caller]
+pub const fn checked(key: &str, value: &'static str) -> &'static str {
+    let (name, bytes) = (key.as_bytes(), value.as_bytes());
+    let mut buffer = [0; 192];
+    let mut message = Text::new(&mut buffer);
+    if !matches!(Arch::named(key), Arch::Other) {
+        Spec::expect(Arch::named(key), value);
+    } else if same(name, b"on_missing") && !same(bytes, b"exit") && !same(bytes, b"warn") {
+        let is_like_warn = edit_distance(bytes, b"warn") < edit_distance(bytes, b"exit");
+        message.str("`on_missing` is \"exit\" or \"warn\", not \"").excerpt(bytes);
+        message.str("\"; did you mean \"").str(if is_like_warn { "warn" } else { "exit" });
+        message.str("\"?").fail();
+    } else if bytes.len() > LONGEST_HELP {
+        message.str("`").str(key).str("` is longer than 4096 bytes").fail();
+    } else if until(bytes, 0).0.len() < bytes.len() {
+        message.str("`").str(key).str("` cannot contain a NUL character").fail();
+    }
+    value
+}

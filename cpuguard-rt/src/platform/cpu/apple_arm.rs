@@ -1,0 +1,24 @@
+//! Asks macOS about Apple silicon.
+
+use super::os;
+use crate::detect::darwin;
+use crate::{Machine, Set};
+
+/// Whether nothing is required. Any feature takes a system call.
+pub type Masks = bool;
+
+pub const fn masks(required: Set) -> Masks {
+    required.is_empty()
+}
+
+pub fn passes(masks: &Masks) -> bool {
+    *masks
+}
+
+pub fn features() -> Machine {
+    darwin::aarch64(os::sysctl, darwin::APPLE_M1.when(cfg!(target_os = "macos")))
+}
+
+pub fn identify(machine: &mut Machine) {
+    os::sysctl_bytes(b"machdep.cpu.brand_string\0", &mut machine.brand.0);
+}

@@ -1,0 +1,19 @@
+//! For CPUs that cpuguard cannot ask: every feature is unknown.
+
+use crate::{Machine, Set};
+
+pub type Masks = bool;
+
+pub const fn masks(_required: Set) -> Masks {
+    true
+}
+
+pub fn passes(masks: &Masks) -> bool {
+    *masks
+}
+
+pub fn features() -> Machine {
+    Machine::UNKNOWN
+}
+
+pub fn identify(_machine: &mut Machine) {}

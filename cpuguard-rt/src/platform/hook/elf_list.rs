@@ -1,0 +1,60 @@
+//! The start-up hook in ELF files for POWER, where Rust 1.88 has no stable assembly. Guards list
+//! themselves in a section, and the start-up table points straight into the core.
+
+use crate::Guard;
+
+pub const INSTALLED: bool = true;
+
+unsafe extern "C" {
+    #[link_name = concat!("__start_", env!("CPUGUARD_CORE"))]
+    static FIRST: [usize; 0];
+    #[link_name = concat!("__stop_", env!("CPUGUARD_CORE"))]
+    static END: [usize; 0];
+}
+
+pub fn listed_guards() -> &'static [&'static Guard] {
+    let (first, end) = (&raw const FIRST, &raw const END);
+    // SAFETY: the linker puts these symbols around the section, which only `hook!` adds to.
+    unsafe {
+        core::slice::from_raw_parts(first.cast(), (end.addr() - first.addr()) / size_of::<usize>())
+    }
+}
+
+/// Makes the section exist in programs that have no guard, so that its bounds are defined.
+#[cfg(core_object = "this")]
+#[used]
+#[unsafe(link_section = env!("CPUGUARD_CORE"))]
+static NO_GUARDS: [&Guard; 0] = [];
+
+#[macro_export]
+#[doc(hidden)]
+macro_rules! hide_symbol {
+    ($name:ident) => {};
+}
+
+#[macro_export]
+#[doc(hidden)]
+macro_rules! in_record_section {
+    ($record:item) => {
+        #[unsafe(link_section = $crate::record_section!(elf))]
+        $record
+    };
+}
+
+// The build script writes `guard_section!`, as `env!` would be expanded in the user's crate.
+include!(concat!(env!("OUT_DIR"), "/guard_section.rs"));
+
+#[macro_export]
+#[doc(hidden)]
+macro_rules! hook {
+    ($guard:ident, $in_executable:expr) => {
+        #[used]
+        #[unsafe(link_section = $crate::guard_section!())]
+        static CPUGUARD_LISTING: &$crate::Guard = &$guard;
+
+        #[used]
+        #[unsafe(link_section = ".init_array.00000")]
+        static CPUGUARD_HOOK: unsafe extern "C" fn(usize, *const (), *const ()) =
+            $crate::entry::start_listed;
+    };
+}

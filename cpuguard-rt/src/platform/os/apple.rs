@@ -1,0 +1,58 @@
+//! macOS and Apple's other systems.
+
+use core::ffi::c_int;
+
+use super::unix::Strings;
+pub use super::unix::{Process, fail, write_error as report};
+use crate::machine::Translator;
+
+const MH_EXECUTE: u32 = 2;
+
+unsafe extern "C" {
+    safe fn _NSGetEnviron() -> *const Strings;
+    safe fn issetugid() -> c_int;
+    fn sysctlbyname(
+        name: *const u8,
+        old: *mut u8,
+        length: &mut usize,
+        new: usize,
+        _: usize,
+    ) -> c_int;
+    /// The Mach-O header of this file: magic, CPU type, subtype and file type.
+    safe static __dso_handle: [u32; 4];
+}
+
+pub fn environment() -> Strings {
+    // SAFETY: it points to `environ`, which no thread may change while another reads it.
+    unsafe { *_NSGetEnviron() }
+}
+
+pub fn is_privileged() -> bool {
+    issetugid() != 0
+}
+
+pub fn is_executable() -> bool {
+    __dso_handle[3] == MH_EXECUTE
+}
+
+/// Fills `value` from the key `name`, which ends in NUL. False if there is no such key.
+pub fn sysctl_bytes(name: &[u8], value: &mut [u8]) -> bool {
+    let mut length = value.len();
+    // SAFETY: the name is terminated, the length is the buffer's, and nothing is being set.
+    name.last() == Some(&0)
+        && unsafe { sysctlbyname(name.as_ptr(), value.as_mut_ptr(), &mut length, 0, 0) } == 0
+}
+
+/// A key of 32 or 64 bits.
+pub fn sysctl(name: &[u8]) -> Option<u64> {
+    let mut value = [0; 8];
+    sysctl_bytes(name, &mut value).then(|| u64::from_le_bytes(value))
+}
+
+pub fn xcr0(reported: u32) -> u32 {
+    crate::detect::darwin::xcr0(reported, sysctl)
+}
+
+pub fn translator() -> Option<Translator> {
+    (sysctl(b"sysctl.proc_translated\0") == Some(1)).then_some(Translator::Rosetta)
+}

@@ -1,0 +1,45 @@
+//! What the Linux kernel tells a process, on Android too.
+
+use core::ffi::c_ulong;
+
+use super::unix::Strings;
+
+const AT_PHDR: c_ulong = 3;
+const AT_SECURE: c_ulong = 23;
+
+/// The start of an ELF header, for either word size.
+#[repr(C)]
+pub struct Header {
+    identity: [u8; 24],
+    entry: usize,
+    program_headers: usize,
+}
+
+unsafe extern "C" {
+    pub safe fn getauxval(key: c_ulong) -> c_ulong;
+    static mut environ: Strings;
+    /// The linker defines it in each executable and shared object, for that file alone.
+    safe static __ehdr_start: Header;
+}
+
+pub fn environment() -> Strings {
+    // SAFETY: whoever changes the environment must make sure that no thread is reading it.
+    unsafe { environ }
+}
+
+pub fn is_privileged() -> bool {
+    getauxval(AT_SECURE) != 0
+}
+
+/// Whether this code is part of the program, and not of a shared library.
+pub fn is_executable() -> bool {
+    (&raw const __ehdr_start).addr() + __ehdr_start.program_headers == getauxval(AT_PHDR) as usize
+}
+
+pub fn xcr0(reported: u32) -> u32 {
+    reported
+}
+
+pub fn translator() -> Option<crate::machine::Translator> {
+    None
+}

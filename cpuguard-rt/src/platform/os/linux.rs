@@ -1,0 +1,4 @@
+//! Linux.
+
+pub use super::auxv::{environment, is_executable, is_privileged, translator, xcr0};
+pub use super::unix::{Process, fail, write_error as report};

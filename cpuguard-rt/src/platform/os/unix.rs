@@ -1,0 +1,101 @@
+//! What all Unix systems share.
+
+use core::ffi::{CStr, c_int, c_short, c_ulong};
+
+use super::{INITIALISERS_GET_ARGUMENTS, os};
+use crate::Text;
+
+/// A null-terminated array of C strings, or null.
+pub type Strings = *const *const u8;
+
+#[repr(C)]
+struct Poll {
+    descriptor: c_int,
+    events: c_short,
+    happened: c_short,
+}
+
+unsafe extern "C" {
+    fn poll(descriptors: *mut Poll, count: c_ulong, milliseconds: c_int) -> c_int;
+    fn write(descriptor: c_int, bytes: *const u8, length: usize) -> isize;
+    safe fn _exit(code: c_int) -> !;
+}
+
+pub struct Process {
+    environment: Strings,
+}
+
+impl Process {
+    /// # Safety
+    /// The arguments are the second and third that the loader gave an initialiser.
+    pub unsafe fn starting(_argv: *const (), envp: *const ()) -> Option<Process> {
+        // glibc has yet to set `environ` when it runs `.preinit_array`.
+        Some(match INITIALISERS_GET_ARGUMENTS {
+            true => Process { environment: envp.cast() },
+            false => Process::running(),
+        })
+    }
+
+    pub fn running() -> Process {
+        Process { environment: os::environment() }
+    }
+
+    /// What follows `prefix` in the first entry of the environment that starts with it.
+    #[inline(always)]
+    fn after(&self, prefix: impl Iterator<Item = u8> + Clone) -> Option<*const u8> {
+        let mut entries = self.environment;
+        // SAFETY: the array ends in null. Each string ends in NUL, which no prefix contains, so
+        // a comparison stops there at the latest.
+        unsafe {
+            while !entries.is_null() && !(*entries).is_null() {
+                let mut at = *entries;
+                if prefix.clone().all(|byte| (*at == byte, at = at.add(1)).0) {
+                    return Some(at);
+                }
+                entries = entries.add(1);
+            }
+        }
+        None
+    }
+
+    /// False if no variable of cpuguard's is set.
+    #[inline(always)]
+    pub fn may_have_variables(&self) -> bool {
+        // The name is a number in the code, so that a pass touches no page of read-only data.
+        let name = u64::from_le_bytes(*b"CPUGUARD");
+        self.after((0..8).map(|at| (name >> (8 * at)) as u8)).is_some()
+    }
+
+    /// Copies what fits of a variable, and returns its whole length.
+    pub fn variable(&self, name: &CStr, buffer: &mut [u8]) -> usize {
+        let value = self.after(name.to_bytes().iter().copied().chain([b'=']));
+        // SAFETY: the value is the end of a C string in the environment.
+        let value = value.map_or(c"", |value| unsafe { CStr::from_ptr(value.cast()) });
+        Text::new(buffer).bytes(value.to_bytes()).length()
+    }
+}
+
+/// Writes to standard error, unless that would block for long or raise SIGPIPE.
+#[inline(never)]
+pub fn write_error(mut text: &[u8]) {
+    const WRITABLE: c_short = 0x4;
+    const BROKEN: c_short = 0x8 | 0x10;
+    /// A pipe that polls as writable takes this much without blocking.
+    const PIPE_BUF: usize = if cfg!(target_os = "linux") { 4096 } else { 512 };
+    while !text.is_empty() {
+        let mut error = Poll { descriptor: 2, events: WRITABLE, happened: 0 };
+        // SAFETY: it is one valid entry.
+        if unsafe { poll(&mut error, 1, 1000) } == 0 || error.happened & BROKEN != 0 {
+            return;
+        }
+        // SAFETY: the length is within the slice.
+        let written = unsafe { write(2, text.as_ptr(), text.len().min(PIPE_BUF)) };
+        text = text.get(written as usize..).filter(|_| written > 0).unwrap_or_default();
+    }
+}
+
+/// Reports and exits. Exit handlers do not run, as they too were built for the other CPU.
+pub fn fail(text: &[u8], code: i32) -> ! {
+    os::report(text);
+    _exit(code)
+}

@@ -1,0 +1,116 @@
+//! The one syntax for naming features: levels and features joined by `,`, `+` or spaces.
+
+use crate::text::split;
+use crate::{Arch, Set, Table, Text};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Spec {
+    /// Features that were named one by one.
+    pub named: Set,
+    /// The features of the levels that were named.
+    pub levels: Set,
+}
+
+/// A word that is neither a feature nor a level.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct UnknownWord<'a>(pub &'a [u8]);
+
+/// The next word of `text`, and the rest. The word is empty only at the end.
+pub const fn next_word(mut text: &[u8]) -> (&[u8], &[u8]) {
+    const fn separates(byte: u8) -> bool {
+        byte == b',' || byte == b'+' || byte.is_ascii_whitespace()
+    }
+    while let [first, rest @ ..] = text {
+        if !separates(*first) {
+            break;
+        }
+        text = rest;
+    }
+    let mut end = 0;
+    while end < text.len() && !separates(text[end]) {
+        end += 1;
+    }
+    split(text, end)
+}
+
+impl Spec {
+    pub const EMPTY: Spec = Spec { named: Set::EMPTY, levels: Set::EMPTY };
+
+    pub const fn parse<'a>(table: &Table, mut text: &'a [u8]) -> Result<Spec, UnknownWord<'a>> {
+        let mut spec = Spec::EMPTY;
+        while let (word @ [_, ..], rest) = next_word(text) {
+            if let Some(feature) = table.feature(word) {
+                spec.named = spec.named.or(feature);
+            } else if let Some(level) = table.level(word) {
+                spec.levels = spec.levels.or(level);
+            } else {
+                return Err(UnknownWord(word));
+            }
+            text = rest;
+        }
+        Ok(spec)
+    }
+
+    /// Parses in a constant, where a mistake becomes a compile error.
+    #[track_caller]
+    pub const fn expect(arch: Arch, text: &str) -> Spec {
+        match Spec::parse(arch.table(), text.as_bytes()) {
+            Ok(spec) => spec,
+            Err(word) => {
+                let mut buffer = [0; UnknownWord::LONGEST_EXPLANATION];
+                let mut message = Text::new(&mut buffer);
+                word.explain(&[arch], &mut message);
+                message.fail()
+            }
+        }
+    }
+
+    pub const fn or(self, other: Spec) -> Spec {
+        Spec { named: self.named.or(other.named), levels: self.levels.or(other.levels) }
+    }
+
+    /// All that code built for this may use.
+    pub const fn enabled(self, table: &Table) -> Set {
+        table.close(self.named.or(self.levels))
+    }
+
+    /// What a machine must have to run code built for this.
+    pub const fn enforced(self, table: &Table) -> Set {
+        table.enforced(self.enabled(table), table.close(self.named))
+    }
+}
+
+impl UnknownWord<'_> {
+    pub const LONGEST_EXPLANATION: usize = 256;
+
+    /// Says that the word means nothing on any of `arches`, and what was probably meant.
+    pub const fn explain(self, arches: &[Arch], text: &mut Text) {
+        text.str("unknown feature or level `").excerpt(self.0).str("`");
+        if let [arch] = arches {
+            text.str(" for ").str(arch.name());
+        }
+        let mut others: &[Arch] = &Arch::KNOWN;
+        while let [other, rest @ ..] = others {
+            if Spec::parse(other.table(), self.0).is_ok() {
+                text.str("; it belongs to ").str(other.name());
+                return;
+            }
+            others = rest;
+        }
+        let (mut best, mut left): ((&[u8], usize), _) = ((&[], usize::MAX), arches);
+        while let [arch, rest @ ..] = left {
+            let feature = arch.table().features.nearest(self.0);
+            let level = arch.table().levels.nearest(self.0);
+            let nearest = if level.1 < feature.1 { level } else { feature };
+            if nearest.1 < best.1 {
+                best = nearest;
+            }
+            left = rest;
+        }
+        if best.1 <= self.0.len().div_ceil(2) && best.1 <= 4 {
+            text.str("; did you mean `").bytes(best.0).str("`?");
+        } else {
+            text.str("; `rustc --print target-features` lists the features");
+        }
+    }
+}

@@ -1,0 +1,63 @@
+//! What cpuguard's macros expand to. Nothing here is stable.
+
+#[cfg(feature = "macros")]
+pub use cpuguard_macros::remember;
+pub use cpuguard_rt::guard::Unguarded;
+pub use cpuguard_rt::options::{Architectures, Options, checked};
+pub use cpuguard_rt::platform::hook::INSTALLED;
+pub use cpuguard_rt::{Arch, Build, Guard, Requirement, Set, Site, entry, hook, in_record_section};
+
+include!(concat!(env!("OUT_DIR"), "/build.rs"));
+
+/// The value of one option: a list by architecture, a value, or a bare flag.
+#[macro_export]
+#[doc(hidden)]
+macro_rules! __option {
+    (($($arch:ident = $features:expr),* $(,)?)) => {
+        $crate::__private::Architectures { $($arch: $features,)* ..$crate::__private::Architectures::NONE }
+    };
+    (= $value:expr) => {
+        $value
+    };
+    () => {
+        true
+    };
+}
+
+/// Defines `CPUGUARD_GUARD` and its record, for the crate in which it is expanded.
+#[macro_export]
+#[doc(hidden)]
+macro_rules! __define_guard {
+    ($($name:ident $(($($list:tt)*))? $(= $value:expr)?),* $(,)?) => {
+        #[allow(unexpected_cfgs, clippy::needless_update)]
+        const CPUGUARD_REQUIREMENT: $crate::__private::Requirement = $crate::__private::Site {
+            build: $crate::__private::BUILD,
+            compiled: $crate::__compiled_features!(),
+            script: ::core::option_env!("CPUGUARD_SCRIPT"),
+            package: ::core::option_env!("CARGO_PKG_NAME"),
+            binary: ::core::option_env!("CARGO_BIN_NAME"),
+            version: ::core::option_env!("CARGO_PKG_VERSION"),
+            is_test: ::core::cfg!(test),
+            options: $crate::__private::Options {
+                $($name: $crate::__option!($(($($list)*))? $(= $value)?),)*
+                ..$crate::__private::Options::DEFAULT
+            },
+        }
+        .resolve();
+
+        $crate::__private::in_record_section! {
+            static CPUGUARD_RECORD: [u8; CPUGUARD_REQUIREMENT.record_length()] = CPUGUARD_REQUIREMENT.record();
+        }
+        static CPUGUARD_GUARD: $crate::__private::Guard =
+            $crate::__private::Guard::new(&CPUGUARD_REQUIREMENT, &CPUGUARD_RECORD);
+
+        // These stay warnings under `deny(warnings)`: they are about the flags, not the source.
+        #[warn(warnings, deprecated)]
+        const _: () = {
+            $crate::__private::warn_of_unknown_features();
+            $crate::__private::Unguarded::<
+                { !$crate::__private::INSTALLED && !CPUGUARD_REQUIREMENT.needs.required.is_empty() },
+            >::warn();
+        };
+    };
+}
