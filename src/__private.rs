@@ -9,13 +9,24 @@ pub use cpuguard_rt::{Arch, Build, Guard, Requirement, Set, Site, entry, hook, i
 
 include!(concat!(env!("OUT_DIR"), "/build.rs"));
 
+/// Makes rustc point at a repeated name.
+#[macro_export]
+#[doc(hidden)]
+macro_rules! __each_once {
+    ($($name:ident)*) => {
+        #[allow(dead_code)]
+        struct GivenOptions { $($name: (),)* }
+    };
+}
+
 /// The value of one option: a list by architecture, a value, or a bare flag.
 #[macro_export]
 #[doc(hidden)]
 macro_rules! __option {
-    (($($arch:ident = $features:expr),* $(,)?)) => {
-        $crate::__private::Architectures { $($arch: $features,)* ..$crate::__private::Architectures::NONE }
-    };
+    (($($arch:ident = $features:expr),* $(,)?)) => {{
+        $crate::__each_once!($($arch)*);
+        $crate::__private::Architectures::NONE$(.$arch($features))*
+    }};
     (= $value:expr) => {
         $value
     };
@@ -29,7 +40,7 @@ macro_rules! __option {
 #[doc(hidden)]
 macro_rules! __define_guard {
     ($($name:ident $(($($list:tt)*))? $(= $value:expr)?),* $(,)?) => {
-        #[allow(unexpected_cfgs, clippy::needless_update)]
+        #[allow(unexpected_cfgs)]
         const CPUGUARD_REQUIREMENT: $crate::__private::Requirement = $crate::__private::Site {
             build: $crate::__private::BUILD,
             compiled: $crate::__compiled_features!(),
@@ -38,9 +49,9 @@ macro_rules! __define_guard {
             binary: ::core::option_env!("CARGO_BIN_NAME"),
             version: ::core::option_env!("CARGO_PKG_VERSION"),
             is_test: ::core::cfg!(test),
-            options: $crate::__private::Options {
-                $($name: $crate::__option!($(($($list)*))? $(= $value)?),)*
-                ..$crate::__private::Options::DEFAULT
+            options: {
+                $crate::__each_once!($($name)*);
+                $crate::__private::Options::DEFAULT$(.$name($crate::__option!($(($($list)*))? $(= $value)?)))*
             },
         }
         .resolve();

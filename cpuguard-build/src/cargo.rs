@@ -21,11 +21,11 @@ pub fn rustflags() -> Vec<String> {
 }
 
 pub fn compiler() -> Compiler {
-    let wrapper = env::var_os("RUSTC_WRAPPER").filter(|wrapper| !wrapper.is_empty());
-    Compiler {
-        command: wrapper.into_iter().chain([path("RUSTC").into()]).collect(),
-        target: variable("TARGET"),
-    }
+    let mut compiler = Compiler::from_environment(&variable("TARGET"));
+    compiler
+        .command
+        .splice(..0, env::var_os("RUSTC_WRAPPER").filter(|wrapper| !wrapper.is_empty()));
+    compiler
 }
 
 /// What this build's flags enable.

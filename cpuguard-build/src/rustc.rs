@@ -45,7 +45,15 @@ pub struct Probed {
 }
 
 impl Compiler {
-    fn print(&self, what: &str, flags: &[String]) -> Result<String, String> {
+    /// The compiler that Cargo would use.
+    pub fn from_environment(target: &str) -> Compiler {
+        Compiler {
+            command: vec![std::env::var_os("RUSTC").unwrap_or("rustc".into())],
+            target: target.to_owned(),
+        }
+    }
+
+    pub fn print(&self, what: &str, flags: &[String]) -> Result<String, String> {
         let mut command = Command::new(&self.command[0]);
         command
             .args(&self.command[1..])
@@ -151,7 +159,7 @@ mod tests {
     use super::*;
 
     fn required(target: &str, flags: &str) -> (String, Vec<String>) {
-        let compiler = Compiler { command: vec!["rustc".into()], target: target.into() };
+        let compiler = Compiler::from_environment(target);
         let probed = compiler
             .probe(&flags.split_whitespace().map(str::to_owned).collect::<Vec<_>>())
             .unwrap();

@@ -41,8 +41,17 @@ impl<const N: usize> Label<N> {
     }
 
     pub const fn bytes(&self) -> &[u8] {
-        until(&self.0, 0).0.trim_ascii()
+        trimmed(&self.0)
     }
+}
+
+#[inline(never)]
+const fn trimmed(label: &[u8]) -> &[u8] {
+    let mut name = until(label, 0).0;
+    while let [b' ', rest @ ..] | [rest @ .., b' '] = name {
+        name = rest;
+    }
+    name
 }
 
 impl Machine {

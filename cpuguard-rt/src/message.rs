@@ -35,10 +35,12 @@ impl Message<'_> {
         text.str(" on this CPU.\n  missing:   ");
         self.arch.table().write(self.verdict.missing, " ", text);
         self.write_field("\n  built for: ", "built-for", text);
-        self.write_cpu(text.str("\n  this CPU:  "));
+        let level = self.arch.table().level_of(self.verdict.machine.present | self.needs.given);
+        let level = level.map_or(&[][..], |level| self.arch.table().levels.get(level));
+        self.write_cpu(level, text.str("\n  this CPU:  "));
         text.str("\n").str(self.advice());
         self.write_field("\n", "help", text);
-        self.write_rebuild(text);
+        self.write_rebuild(level, text);
         text.str(match refuses {
             true => "\nTo try anyway (it may crash or compute wrong results)",
             false => "\nIt may also compute wrong results. To silence this",
@@ -53,21 +55,16 @@ impl Message<'_> {
     }
 
     #[inline(always)]
-    fn level(&self) -> Option<usize> {
-        self.arch.table().level_of(self.verdict.machine.present | self.needs.given)
-    }
-
-    #[inline(always)]
-    fn write_cpu(&self, text: &mut Text) {
+    fn write_cpu(&self, level: &[u8], text: &mut Text) {
         let machine = &self.verdict.machine;
         text.excerpt(match (machine.brand.bytes(), machine.vendor.bytes()) {
             ([], []) => self.arch.name().as_bytes(),
             ([], name) | (name, _) => name,
         });
         let mut separator = " (";
-        if let Some(level) = self.level().filter(|_| self.arch != Arch::X86) {
+        if !level.is_empty() && self.arch != Arch::X86 {
             text.str(separator).str(if self.verdict.simulated { "simulating " } else { "" });
-            text.bytes(self.arch.table().levels.get(level));
+            text.bytes(level);
             separator = ", ";
         }
         if let Some(name) = machine.hypervisor_name() {
@@ -109,17 +106,17 @@ impl Message<'_> {
 
     /// Flags that drop all that is missing, when added after the build's own.
     #[inline(always)]
-    fn write_rebuild(&self, text: &mut Text) {
+    fn write_rebuild(&self, level: &[u8], text: &mut Text) {
         let (table, missing) = (self.arch.table(), self.verdict.missing);
         if missing.meets(self.needs.external) {
             return;
         }
-        let is_apple = same(until(until(self.record.get("target"), b'-').1, b'-').0, b"apple");
+        let is_apple = || same(until(until(self.record.get("target"), b'-').1, b'-').0, b"apple");
         let removable = self.needs.named | aarch64::CRYPTO.when(self.arch == Arch::Aarch64);
         let cpu: &[u8] = match self.arch {
             _ if removable.contains(missing) => b"",
-            Arch::X86_64 | Arch::Powerpc64 => self.level().map_or(b"", |at| table.levels.get(at)),
-            Arch::Aarch64 if is_apple => b"apple-m1",
+            Arch::X86_64 | Arch::Powerpc64 => level,
+            Arch::Aarch64 if is_apple() => b"apple-m1",
             Arch::Aarch64 => b"generic",
             Arch::Riscv64 => b"generic-rv64",
             Arch::X86 | Arch::Other => b"",

@@ -1,8 +1,10 @@
-//! What a user may write in a guard. rustc reports unknown and repeated options as it would fields.
+//! What a user may write in a guard. Each option is a method, so rustc suggests the right name.
 
 use crate::table::names::edit_distance;
 use crate::text::{same, until};
 use crate::{Arch, Spec, Text};
+
+type Str = &'static str;
 
 const LONGEST_HELP: usize = 4096;
 
@@ -22,6 +24,20 @@ pub struct Options {
     pub help: &'static str,
     pub on_missing: &'static str,
 }
+
+macro_rules! setters {
+    ($owner:ident { $($name:ident: $type:ty),* }) => {
+        impl $owner {$(
+            pub const fn $name(mut self, value: $type) -> $owner {
+                self.$name = value;
+                self
+            }
+        )*}
+    };
+}
+
+setters!(Architectures { x86_64: Str, aarch64: Str, x86: Str, riscv64: Str, powerpc64: Str });
+setters!(Options { require: Architectures, help: Str, on_missing: Str });
 
 impl Architectures {
     pub const NONE: Architectures =

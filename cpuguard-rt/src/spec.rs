@@ -18,7 +18,7 @@ pub struct UnknownWord<'a>(pub &'a [u8]);
 /// The next word of `text`, and the rest. The word is empty only at the end.
 pub const fn next_word(mut text: &[u8]) -> (&[u8], &[u8]) {
     const fn separates(byte: u8) -> bool {
-        byte == b',' || byte == b'+' || byte.is_ascii_whitespace()
+        byte == b',' || byte == b'+' || byte <= b' '
     }
     while let [first, rest @ ..] = text {
         if !separates(*first) {

@@ -72,6 +72,7 @@ pub const fn split(bytes: &[u8], at: usize) -> (&[u8], &[u8]) {
 }
 
 /// The bytes before the first `delimiter`, and those after it.
+#[inline(never)]
 pub const fn until(bytes: &[u8], delimiter: u8) -> (&[u8], &[u8]) {
     let mut at = 0;
     while at < bytes.len() && bytes[at] != delimiter {
@@ -82,6 +83,7 @@ pub const fn until(bytes: &[u8], delimiter: u8) -> (&[u8], &[u8]) {
 }
 
 /// `==` for constants. It also keeps `memcmp`, which a program may replace, out of the core.
+#[inline(never)]
 pub const fn same(mut left: &[u8], mut right: &[u8]) -> bool {
     while let ([a, left_rest @ ..], [b, right_rest @ ..]) = (left, right) {
         if *a != *b {

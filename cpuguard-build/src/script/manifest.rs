@@ -6,6 +6,7 @@ use cargo_metadata::{Metadata, MetadataCommand, Package};
 use cpuguard_rt::{Arch, Set, Spec};
 use serde_json::Value;
 
+use crate::rustc::Compiler;
 use crate::{cargo, words};
 
 /// Replaces the manifest's baseline.
@@ -124,11 +125,8 @@ fn architecture_of(key: &str) -> Result<Arch, String> {
         let known = Some(Arch::named(key)).filter(|&arch| arch != Arch::Other);
         return known.ok_or_else(|| words::suggestion(key, &Arch::KNOWN.map(Arch::name)));
     }
-    let rustc = std::env::var_os("RUSTC").unwrap_or("rustc".into());
-    let output = std::process::Command::new(rustc).arg("--print=target-list").output();
-    let targets = output
-        .map(|output| String::from_utf8_lossy(&output.stdout).into_owned())
-        .unwrap_or_default();
+    let targets =
+        Compiler::from_environment("x86_64-unknown-linux-gnu").print("target-list", &[])?;
     let targets: Vec<&str> = targets.lines().collect();
     // A triple that is like none may be a custom one, or newer than this compiler.
     match (words::suggestion(key, &targets), Arch::of_triple(key)) {

@@ -242,7 +242,7 @@ impl Masks {
         let mut source = Leaves { cpu, last_basic: None };
         let wants_subleaf = self.leaves[Structured1 as usize] != [0; 4];
         for leaf in [Basic, Structured, Extended, SavedState, Structured1] {
-            let mask = self.leaves[leaf as usize];
+            let Some(&mask) = self.leaves.get(leaf as usize) else { return false };
             let counts_subleaves = leaf == Structured && wants_subleaf;
             if mask != [0; 4] || counts_subleaves {
                 let Some(found) = source.read(leaf) else { return false };

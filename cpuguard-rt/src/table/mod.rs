@@ -214,7 +214,7 @@ impl Table {
     }
 }
 
-#[inline(never)]
+#[inline(always)]
 const fn look_up(word: &[u8], names: &Names, aliases: &Names, rows: &[u8]) -> Option<usize> {
     match names.find(word) {
         None => match aliases.find(word) {

@@ -32,37 +32,18 @@ impl Names {
     }
 
     /// The name at `index`, or nothing past the end.
-    #[inline(never)]
+    #[inline(always)]
     pub const fn get(&self, index: usize) -> &'static [u8] {
-        match self.bounds.split_at_checked(index) {
-            Some((_, [start, end, ..])) => {
-                split(split(self.text, *end as usize).0, *start as usize).1
-            }
-            _ => &[],
-        }
+        name_at(self.text, self.bounds, index)
     }
 
     pub fn str(&self, index: usize) -> &'static str {
         core::str::from_utf8(self.get(index)).unwrap_or_default()
     }
 
-    #[inline(never)]
+    #[inline(always)]
     pub const fn find(&self, word: &[u8]) -> Option<usize> {
-        let [initial, ..] = word else { return None };
-        let initial = initial.to_ascii_lowercase();
-        let mut index = 0;
-        while index < self.count() && index < self.bounds.len() {
-            // Constants are interpreted slowly, so most names are dismissed by their first letter.
-            let start = self.bounds[index] as usize;
-            if start < self.text.len()
-                && self.text[start] == initial
-                && spells(word, self.get(index))
-            {
-                return Some(index);
-            }
-            index += 1;
-        }
-        None
+        position(self.text, self.bounds, word)
     }
 
     /// The name that `word` is most like, and how many edits away it is.
@@ -77,6 +58,35 @@ impl Names {
         }
         best
     }
+}
+
+// These take the parts of a `Names`, so that no table's address, and so no relocation, is needed.
+
+#[inline(never)]
+const fn name_at(text: &'static [u8], bounds: &[u16], index: usize) -> &'static [u8] {
+    match bounds.split_at_checked(index) {
+        Some((_, [start, end, ..])) => split(split(text, *end as usize).0, *start as usize).1,
+        _ => &[],
+    }
+}
+
+#[inline(never)]
+const fn position(text: &'static [u8], bounds: &[u16], word: &[u8]) -> Option<usize> {
+    let [initial, ..] = word else { return None };
+    let initial = initial.to_ascii_lowercase();
+    let mut index = 0;
+    while index < bounds.len() {
+        // Constants are interpreted slowly, so most names are dismissed by their first letter.
+        let start = bounds[index] as usize;
+        if start < text.len()
+            && text[start] == initial
+            && spells(word, name_at(text, bounds, index))
+        {
+            return Some(index);
+        }
+        index += 1;
+    }
+    None
 }
 
 /// Letter case and punctuation vary between rustc, GCC and Linux: `sse4.1`, `SSE4_1`, `sse41`.

@@ -2,6 +2,10 @@
 
 pub const INSTALLED: bool = true;
 
+// Nothing unwinds through the core, so its frame tables are for debuggers alone: 1.7 KB less.
+#[cfg(core_object = "this")]
+core::arch::global_asm!(".cfi_sections .debug_frame");
+
 pub fn listed_guards() -> &'static [&'static crate::Guard] {
     &[]
 }

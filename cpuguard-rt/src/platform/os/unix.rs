@@ -68,10 +68,18 @@ impl Process {
 
     /// Copies what fits of a variable, and returns its whole length.
     pub fn variable(&self, name: &CStr, buffer: &mut [u8]) -> usize {
-        let value = self.after(name.to_bytes().iter().copied().chain([b'=']));
+        let Some(mut at) = self.after(name.to_bytes().iter().copied().chain([b'='])) else {
+            return 0;
+        };
+        let mut value = Text::new(buffer);
         // SAFETY: the value is the end of a C string in the environment.
-        let value = value.map_or(c"", |value| unsafe { CStr::from_ptr(value.cast()) });
-        Text::new(buffer).bytes(value.to_bytes()).length()
+        unsafe {
+            while *at != 0 {
+                value.byte(*at);
+                at = at.add(1);
+            }
+        }
+        value.length()
     }
 }
 

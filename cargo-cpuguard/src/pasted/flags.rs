@@ -1,0 +1,221 @@
+//! Lists of feature names, as Linux and macOS on Intel print them.
+
+use std::collections::HashSet;
+
+use anyhow::{Result, bail};
+use cpuguard_rt::detect::hwcap;
+use cpuguard_rt::machine::Label;
+use cpuguard_rt::table::{riscv, x86};
+use cpuguard_rt::{Arch, Machine, Set};
+
+use super::fields::Field;
+
+/// What `/proc/cpuinfo` leaves out, whatever the CPU has.
+const NOT_LISTED_BY_LINUX: Set = {
+    use x86::*;
+    Set::all(&[
+        AMX_AVX512,
+        AMX_COMPLEX,
+        AMX_FP16,
+        AMX_FP8,
+        AMX_MOVRS,
+        AMX_TF32,
+        AMX_TRANSPOSE,
+        APXF,
+        AVX10_1,
+        AVX10_2,
+        AVXIFMA,
+        AVXNECONVERT,
+        AVXVNNIINT8,
+        AVXVNNIINT16,
+        KL,
+        MOVRS,
+        SHA512,
+        SM3,
+        SM4,
+        WIDEKL,
+    ])
+};
+
+/// Linux's names for the bits of `AT_HWCAP` and `AT_HWCAP2`, in order (`arch/arm64/kernel/cpuinfo.c`).
+const ARM_HWCAPS: [&str; 2] = [
+    "fp asimd evtstrm aes pmull sha1 sha2 crc32 atomics fphp asimdhp cpuid asimdrdm jscvt fcma lrcpc dcpop \
+     sha3 sm3 sm4 asimddp sha512 sve asimdfhm dit uscat ilrcpc flagm ssbs sb paca pacg",
+    "dcpodp sve2 sveaes svepmull svebitperm svesha3 svesm4 flagm2 frint svei8mm svef32mm svef64mm svebf16 i8mm \
+     bf16 dgh rng bti mte ecv afp rpres mte3 sme smei16i64 smef64f64 smei8i32 smef16f32 smeb16f32 smef32f32 \
+     smefa64 wfxt ebf16 sveebf16 cssc rprfm sve2p1 sme2 sme2p1 smei16i32 smebi32i32 smeb16b16 smef16f16 mops hbc \
+     sveb16b16 lrcpc3 lse128 fpmr lut faminmax f8cvt f8fma f8dp4 f8dp2 f8e4m3 f8e5m2 smelutv2 smef8f16 smef8f32 \
+     smesf8fma smesf8dp4 smesf8dp2 poe",
+];
+
+pub fn machine(fields: &[Field]) -> Result<(Arch, Machine)> {
+    let values = || fields.iter().map(|field| field.lines[0]);
+    if let Some(isa) = fields.iter().find(|field| field.lines[0].starts_with("rv64")) {
+        return Ok((Arch::Riscv64, risc_v(&isa.lines.concat())));
+    } else if let Some(machine) = values().find_map(power) {
+        return Ok((Arch::Powerpc64, machine));
+    }
+    let words = flag_words(fields);
+    let count = |arch| features_named(arch, &words).rows().count();
+    if words.contains("vfp") || words.contains("edsp") {
+        bail!("it describes a 32-bit Arm system, which cpuguard does not check");
+    } else if count(Arch::Aarch64) > count(Arch::X86_64) {
+        return Ok((Arch::Aarch64, arm(&words)));
+    } else if count(Arch::X86_64) > 0 {
+        return Ok((Arch::X86_64, intel(&words, fields)));
+    }
+    bail!(
+        "it holds no CPU flags; give the output of `lscpu`, `cat /proc/cpuinfo`, `sysctl -a` or `cpuid -r`"
+    )
+}
+
+fn is_known(word: &str) -> bool {
+    [Arch::X86_64, Arch::Aarch64].iter().any(|arch| arch.table().feature(word.as_bytes()).is_some())
+}
+
+fn features_named(arch: Arch, words: &HashSet<String>) -> Set {
+    words.iter().filter_map(|word| arch.table().feature(word.as_bytes())).collect()
+}
+
+/// The words of the flag list. Where each CPU has its own, those that all share.
+fn flag_words(fields: &[Field]) -> HashSet<String> {
+    let macos = fields.iter().filter(|field| {
+        field.label.starts_with("machdep.cpu.") && field.label.ends_with("features")
+    });
+    let macos: HashSet<String> = macos.flat_map(words).collect();
+    if !macos.is_empty() {
+        return macos;
+    }
+    // The label may be in any language, so the list is the field with the most names in it.
+    let mut seen = HashSet::new();
+    let distinct = fields.iter().filter(|field| seen.insert((field.label, &field.lines)));
+    let lists: Vec<_> = distinct.map(|field| (field.label, words(field))).collect();
+    let known = |words: &HashSet<String>| words.iter().filter(|word| is_known(word)).count();
+    let Some((label, longest)) = lists.iter().max_by_key(|(_, words)| known(words)) else {
+        return HashSet::new();
+    };
+    // One name in a sentence, such as "AVX disabled", is no list.
+    if known(longest) < 2 && longest.len() > 1 {
+        return HashSet::new();
+    }
+    // A paste may stop in the middle of the last CPU's list.
+    let is_whole = |words: &HashSet<String>| !std::ptr::eq(words, &lists[lists.len() - 1].1);
+    let others = lists
+        .iter()
+        .filter(|(other, words)| other == label && !label.is_empty() && is_whole(words));
+    others.fold(longest.clone(), |shared, (_, words)| &shared & words)
+}
+
+/// `lscpu` and terminals break lines in the middle of words.
+fn words(field: &Field) -> HashSet<String> {
+    let mut words: Vec<String> = Vec::new();
+    for line in &field.lines {
+        let is_in_name = |letter: char| letter.is_alphanumeric() || "_.-".contains(letter);
+        let mut next = line
+            .split(|letter| !is_in_name(letter))
+            .filter(|word| !word.is_empty())
+            .map(str::to_lowercase)
+            .peekable();
+        if let Some(last) = words.last_mut() {
+            let completes = |first: &String| {
+                let whole = format!("{last}{first}");
+                is_known(&whole)
+                    || whole == "hypervisor"
+                    || ARM_HWCAPS.iter().any(|names| names.split(' ').any(|name| name == whole))
+            };
+            *last += &next.next_if(completes).unwrap_or_default();
+        }
+        words.extend(next);
+    }
+    words.into_iter().collect()
+}
+
+fn intel(words: &HashSet<String>, fields: &[Field]) -> Machine {
+    let table = Arch::X86_64.table();
+    let mut machine = Machine { present: features_named(Arch::X86_64, words), ..Machine::UNKNOWN };
+    let has_label = |wanted: &str| fields.iter().any(|field| field.label == wanted);
+    // Each of macOS's three lists holds some features, and none holds the XSAVE extensions.
+    let unlisted = match has_label("machdep.cpu.features") {
+        true => {
+            let basic = table
+                .all()
+                .each()
+                .filter(|feature| feature.rows().all(|row| table.probes[row].word < 4));
+            let extended = x86::LAHFSAHF | x86::LZCNT;
+            let structured = x86::AVX2
+                | x86::BMI1
+                | x86::BMI2
+                | x86::ADX
+                | x86::AVX512F
+                | x86::SHA
+                | x86::RDSEED;
+            table.all()
+                - basic.collect()
+                - extended.when(has_label("machdep.cpu.extfeatures"))
+                - structured.when(has_label("machdep.cpu.leaf7_features"))
+        }
+        false => NOT_LISTED_BY_LINUX,
+    };
+    machine.absent = table.dependants(table.all() - unlisted - machine.present) - machine.present;
+    machine.hypervisor =
+        (words.contains("hypervisor") || words.contains("vmm")).then_some(Label::EMPTY);
+    machine
+}
+
+fn arm(words: &HashSet<String>) -> Machine {
+    let table = Arch::Aarch64.table();
+    let mut hwcaps = ARM_HWCAPS.map(|names| {
+        names
+            .split_whitespace()
+            .zip(0..)
+            .filter(|(name, _)| words.contains(*name))
+            .fold(0, |bits, (_, bit)| bits | 1u64 << bit)
+    });
+    // A list in rustc's names has one word where Linux has two.
+    let is_from_linux = words.contains("asimd");
+    for row in features_named(Arch::Aarch64, words).when(!is_from_linux).rows() {
+        if let Some(word) = hwcaps.get_mut(usize::from(table.probes[row].word)) {
+            *word |= table.probes[row].mask();
+        }
+    }
+    let decode = |kernel| {
+        hwcap::features(Arch::Aarch64, [Some(hwcaps[0]), Some(hwcaps[1]), None, None], kernel)
+    };
+    decode(oldest_kernel(Arch::Aarch64, decode(0).present).max(hwcap::since(4, 4)))
+}
+
+/// The text does not name its kernel, which is at least as new as the features that it lists.
+fn oldest_kernel(arch: Arch, present: Set) -> u8 {
+    present.rows().map(|row| arch.table().probes[row].gate).max().unwrap_or(0)
+}
+
+/// `rv64imafdcv_zba_zbb`
+fn risc_v(isa: &str) -> Machine {
+    let table = Arch::Riscv64.table();
+    let (letters, extensions) = isa[4..].split_once('_').unwrap_or((&isa[4..], ""));
+    let letters = letters.replace('g', "imafd");
+    let names = letters.as_bytes().chunks(1).chain(extensions.split('_').map(str::as_bytes));
+    let listed: Set = names.filter_map(|name| table.feature(name)).collect();
+    let mut words = [0; 3];
+    for probe in listed.rows().map(|row| table.probes[row]) {
+        if let Some(word) = words.get_mut(usize::from(probe.word)) {
+            *word |= probe.mask();
+        }
+    }
+    let kernel = oldest_kernel(Arch::Riscv64, listed);
+    let mut machine =
+        hwcap::features(Arch::Riscv64, [Some(words[0]), None, Some(words[2]), None], kernel);
+    machine.present |= riscv::ZIFENCEI;
+    machine
+}
+
+/// `POWER9 (raw), altivec supported`
+fn power(value: &str) -> Option<Machine> {
+    let digits: String =
+        value.strip_prefix("POWER")?.chars().take_while(char::is_ascii_digit).collect();
+    let level = format!("pwr{}", digits.parse::<u32>().ok()?.min(10));
+    Some(Machine::with(
+        Arch::Powerpc64,
+        Arch::Powerpc64.table().level(level.as_bytes()).unwrap_or_default(),
+    ))
+}

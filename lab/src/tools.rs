@@ -1,0 +1,80 @@
+//! The programs that `lab/install` provides.
+
+use std::ffi::OsString;
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::LazyLock;
+
+use crate::{Outcome, Run, repository};
+
+pub const AARCH64: &str = "aarch64-unknown-linux-gnu";
+pub const MINGW: &str = "x86_64-pc-windows-gnu";
+
+pub fn host() -> &'static str {
+    static HOST: LazyLock<String> =
+        LazyLock::new(|| Command::new("rustc").arg("--print=host-tuple").run().stdout);
+    HOST.trim()
+}
+
+pub fn lab(path: &str) -> PathBuf {
+    Path::new(&std::env::var_os("CPUGUARD_LAB").expect("run these tests with lab/run")).join(path)
+}
+
+pub fn llvm(tool: &str) -> Command {
+    Command::new(lab("llvm").join(format!("llvm-{tool}")))
+}
+
+pub fn linker(target: &str) -> Option<OsString> {
+    match target.split_once('-')? {
+        (_, "apple-darwin") => Some(repository().join("lab/link-macos").into()),
+        ("x86_64", _) => None,
+        (arch, "unknown-linux-gnu") => {
+            Some(format!("{}-linux-gnu-gcc", arch.trim_end_matches("gc")).into())
+        }
+        _ => None,
+    }
+}
+
+/// `program` on a QEMU CPU model.
+pub fn qemu(arch: &str, model: &str, program: impl AsRef<Path>) -> Command {
+    let mut command = match arch {
+        "aarch64" => Command::new(lab("qemu/bin/qemu-execve-aarch64")),
+        "i686" => Command::new("qemu-i386"),
+        "powerpc64le" => Command::new("qemu-ppc64le"),
+        _ => Command::new(format!("qemu-{arch}")),
+    };
+    if arch != "x86_64" {
+        command.args(["-L", &format!("/usr/{arch}-linux-gnu")]);
+    }
+    command.args(["-cpu", model]).arg(program.as_ref());
+    command
+}
+
+/// Runs an x86-64 program on a QEMU CPU model.
+#[track_caller]
+pub fn on(model: &str, program: impl AsRef<Path>) -> Outcome {
+    qemu("x86_64", model, program).run()
+}
+
+pub fn wine(program: impl AsRef<Path>) -> Command {
+    let mut command = Command::new("wine");
+    command
+        .arg(program.as_ref())
+        .env("WINEPREFIX", lab("wine"))
+        .env("WINEDEBUG", "-all")
+        .env_remove("DISPLAY");
+    command
+}
+
+/// Copies all but build output.
+pub fn copy_folder(from: &Path, to: &Path) {
+    fs::create_dir_all(to).unwrap();
+    for entry in fs::read_dir(from).unwrap().map(Result::unwrap) {
+        match entry.file_name().to_str() {
+            Some("target" | ".git") => {}
+            _ if entry.path().is_dir() => copy_folder(&entry.path(), &to.join(entry.file_name())),
+            _ => drop(fs::copy(entry.path(), to.join(entry.file_name())).unwrap()),
+        }
+    }
+}

@@ -1,0 +1,36 @@
+//! The tests that need what `lab/install` installs. `lab/run` runs them.
+
+mod baselines;
+mod builds;
+mod cross;
+mod toolchains;
+mod windows;
+mod x86;
+
+use std::path::Path;
+
+use cargo_cpuguard::{input, records};
+
+/// One field of each record in a file.
+fn recorded(file: &Path, key: &str) -> Vec<String> {
+    let inputs = input::open(file).unwrap();
+    let binaries = inputs.iter().flat_map(|input| input.binaries().unwrap());
+    binaries
+        .flat_map(|binary| records::read(&binary).unwrap())
+        .map(|record| record.get(key))
+        .collect()
+}
+
+/// A C++ initialiser that prints, and that faults without the features that it is compiled for.
+const INITIALISER: &str = r#"
+    #include <stdio.h>
+    volatile double input = 2;
+    static struct Early { double value; Early() : value(input * input) { puts("initialiser"); fflush(stdout); } } early;
+    extern "C" double early_value() { return early.value; }"#;
+
+/// A manifest and script that compile `early.cpp` with AVX2 where there is such a thing.
+const WITH_CC: &str = "[build-dependencies]\ncc = '1'";
+const COMPILE_INITIALISER: &str = r#"fn main() {
+    cc::Build::new().cpp(true).cpp_link_stdlib(None).file("early.cpp").flag_if_supported("-mavx2")
+        .link_lib_modifier("+whole-archive").compile("early");
+}"#;
