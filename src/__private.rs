@@ -14,8 +14,7 @@ include!(concat!(env!("OUT_DIR"), "/build.rs"));
 #[doc(hidden)]
 macro_rules! __each_once {
     ($($name:ident)*) => {
-        #[allow(dead_code)]
-        struct GivenOptions { $($name: (),)* }
+        let _ = |$($name: ()),*| ($($name,)*);
     };
 }
 

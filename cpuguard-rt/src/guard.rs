@@ -11,7 +11,7 @@ use crate::{Needs, Requirement, Set, Text, Verdict, judge, variables};
 /// `EX_CONFIG` of `sysexits.h`.
 pub const EXIT_CODE: i32 = 78;
 
-/// The values of [`Guard::state`].
+/// The values of a guard's first byte.
 pub const UNCHECKED: u8 = 0;
 pub const PASSED: u8 = 1;
 pub const REFUSED: u8 = 2;

@@ -57,7 +57,7 @@ pub fn machine(fields: &[Field]) -> Result<(Arch, Machine)> {
     }
     let words = flag_words(fields);
     let count = |arch| features_named(arch, &words).rows().count();
-    if words.contains("vfp") || words.contains("edsp") {
+    if (words.contains("vfp") || words.contains("edsp")) && !words.contains("asimd") {
         bail!("it describes a 32-bit Arm system, which cpuguard does not check");
     } else if count(Arch::Aarch64) > count(Arch::X86_64) {
         return Ok((Arch::Aarch64, arm(&words)));

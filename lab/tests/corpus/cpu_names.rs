@@ -47,7 +47,20 @@ fn amd_names(family: u32, model: u32) -> &'static str {
 /// The start of a machine's name, what it really lacks, and why.
 #[rustfmt::skip]
 const REFUSED: &[(&str, &str, &str)] = &[
+    ("amd-a10-4600m", "bmi1", "its CPUID leaf 7 is empty"),
+    ("amd-epyc-7401p-24-core-processor-dual", "sha", "its hypervisor hides it"),
+    ("vm-firecracker-intel-granite-rapids-5-10host", "avx512fp16 avxvnni", "KVM in Linux 5.10 hides them"),
+    ("intel-celeron-cpu-900", "sse4.1", CUT_DOWN),
+    ("pentium-dual-core-cpu-e5200", "sse4.1", CUT_DOWN),
+    ("pentium-dual-core-cpu-t4200", "sse4.1", CUT_DOWN),
+    ("intel-pentium-cpu-p6100", "pclmulqdq sse4.1 sse4.2", CUT_DOWN),
+    ("intel-celeron-cpu-g540", "avx", CUT_DOWN),
+    ("intel-celeron-cpu-g1610", "avx f16c", CUT_DOWN),
+    ("intel-pentium-cpu-44", "adx avx avx2 bmi1 bmi2 f16c fma", CUT_DOWN),
+    ("intel-pentium-cpu-g4", "adx avx avx2 bmi1 bmi2 f16c fma", CUT_DOWN),
+    ("linux-rocky8-a64fx", "aes", "the name enables crypto that this chip lacks, and crates then use it unchecked"),
 ];
+const CUT_DOWN: &str = "Intel turns these off in Pentiums and Celerons";
 
 #[derive(Default)]
 struct Trials {

@@ -25,7 +25,10 @@ fn every_dump_decodes_to_its_expected_features() {
         // The other decoders list raw bits. Ours also asks whether the OS has enabled them.
         let (set, clear) = (machine.present | machine.disabled, machine.absent - machine.disabled);
         // Key Locker is unusable while AESKLE is clear, as it is in every dump.
-        let explained = x86::KL | x86::WIDEKL;
+        let explained = x86::KL
+            | x86::WIDEKL
+            // This 32-bit CPU leaves junk in ECX.
+            | (x86::FMA | x86::TBM).when(row["notes"].contains("garbage"));
         let mut compare = |source: &str, theirs: Set, known: Set| {
             let wrong = ((set - theirs) | (clear & theirs)) & (known - explained);
             differences.extend(
@@ -40,7 +43,9 @@ fn every_dump_decodes_to_its_expected_features() {
         let second = debian.iter().find(|other| other["slug"] == row["slug"]).unwrap();
         compare("debian", features(X86, &second["bits_set"]), debian_knows - skipped);
         if !row["flags_by"].is_empty() {
-            compare(&row["flags_by"], features(X86, &row["flags"]), flags_of(&row["flags_by"]));
+            // libcpuid decodes PREFETCHW on AMD alone.
+            let skipped = x86::PRFCHW.when(row["flags_by"] == "libcpuid" && row["vendor"] != "AuthenticAMD");
+            compare(&row["flags_by"], features(X86, &row["flags"]), flags_of(&row["flags_by"]) - skipped);
         }
         let table = X86.table();
         let level = table

@@ -171,7 +171,7 @@ fn the_record_covers_every_cpu_that_native_has_meant() {
 
 #[test]
 fn build_scripts_on_a_lesser_builder_survive_or_say_to_pass_target() {
-    let project = emitting("lesser", "").cpu("x86-64-v4").env("CARGO_PROFILE_DEV_DEBUG", "false");
+    let project = Project::new("lesser").cpu("x86-64-v4").env("CARGO_PROFILE_DEV_DEBUG", "false");
     // On a builder without AVX-512 this may itself stop, with the same advice.
     let built = project.bare_cargo().arg("check").run();
     let folders = std::fs::read_dir(project.folder.join("target/debug/build")).unwrap().flatten();

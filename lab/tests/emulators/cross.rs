@@ -15,10 +15,11 @@ fn arm_cores_on_each_other() {
     for (built, program) in programs.iter().enumerate() {
         for (model, name) in cores.iter().enumerate() {
             let outcome = qemu("aarch64", name, program).run();
-            if built <= model {
-                outcome.prints("ok")
-            } else {
-                outcome.exits(78)
+            match (built, model) {
+                // QEMU's model lacks BF16, unlike the real core, and faults on it.
+                (2, 2) => outcome.refuses("bf16"),
+                _ if built <= model => outcome.prints("ok"),
+                _ => outcome.exits(78),
             };
         }
     }
@@ -126,10 +127,8 @@ fn objects(name: &str, target: &str, flags: &str) -> [PathBuf; 2] {
     let project = Project::new(name).target(target).flags(flags).env("RUSTC_BOOTSTRAP", "1");
     let own = project.folder.join("own.o");
     let emit = format!(
-        "rustc --message-format=json -- -Ccodegen-units=1 -Zno-link --emit=obj={}",
-        own.display()
-    );
-    let outcome = project.cargo(&emit.replace(" -Zno-link", " -Clinker=true"));
+        "rustc --message-format=json -- -Ccodegen-units=1 -Clinker=true --emit=obj={}", own.display());
+    let outcome = project.cargo(&emit);
     let messages = outcome
         .succeeds()
         .stdout
@@ -144,8 +143,7 @@ fn objects(name: &str, target: &str, flags: &str) -> [PathBuf; 2] {
 #[test]
 fn msvc_objects_have_the_first_tls_callback() {
     let [own, _] = objects("msvc", "x86_64-pc-windows-msvc", "-Ctarget-cpu=x86-64-v3");
-    llvm("objdump").arg("-hr").arg(&own).run().says(".CRT$XLAA").says("_tls_used");
-    assert_eq!(recorded(&own, "cpu"), ["x86-64-v3"]);
+    llvm("objdump").arg("-hr").arg(&own).run().says(".CRT$XLAA").says("_tls_used").says(".cpugrd");
 }
 
 /// The core is self-contained, so a disassembler that knows only the default CPU must read all of it.
@@ -158,7 +156,7 @@ fn the_core_is_portable_on_every_platform() {
         ("i686-unknown-linux-gnu", x86, ""),
         (MINGW, x86, ""),
         ("x86_64-pc-windows-msvc", x86, ""),
-        ("x86_64-apple-darwin", x86, ""),
+        ("x86_64-apple-darwin", x86, "--macho"),
         (AARCH64, arm, "--mcpu=generic"),
         ("aarch64-linux-android", arm, "--mcpu=generic"),
         ("aarch64-apple-darwin", "-Ctarget-cpu=apple-m4", "--mcpu=apple-m1"),

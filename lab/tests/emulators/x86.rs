@@ -124,14 +124,15 @@ fn a_pass_makes_no_system_call_and_so_needs_no_files() {
     assert_eq!(guarded, calls(project.unguarded().build()));
 }
 
-/// The standard library's detector, in a baseline build, is the oracle.
+/// The standard library's detector, in a baseline build, is the oracle. It lacks LAHF, and ties XSAVE to AVX.
 #[test]
 fn every_model_is_told_exactly_what_it_lacks() {
-    let tests = [V2, V3, V4].join(" ").replace("lahfsahf ", "");
+    let tests = [V2, V3, V4].join(" ").replace("lahfsahf ", "").replace("xsave ", "");
     let tests = tests
         .split(' ')
         .map(|name| format!("if !is_x86_feature_detected!({name:?}) {{ print!(\"{name} \") }}"));
-    let lahf = "if std::arch::x86_64::__cpuid(0x8000_0001).ecx & 1 == 0 { print!(\"lahfsahf\") }";
+    let lahf = "if std::arch::x86_64::__cpuid(0x8000_0001).ecx & 1 == 0 { print!(\"lahfsahf \") } \
+        if std::arch::x86_64::__cpuid(1).ecx >> 26 & 3 != 3 { print!(\"xsave\") }";
     let oracle = Project::new("oracle")
         .main(&format!("fn main() {{ {} unsafe {{ {lahf} }} }}", String::from_iter(tests)))
         .build();
