@@ -5,7 +5,10 @@ pub use cpuguard_macros::remember;
 pub use cpuguard_rt::guard::Unguarded;
 pub use cpuguard_rt::options::{Architectures, Options, checked};
 pub use cpuguard_rt::platform::hook::INSTALLED;
-pub use cpuguard_rt::{Arch, Build, Guard, Requirement, Set, Site, entry, hook, in_record_section};
+pub use cpuguard_rt::returned::Returned;
+pub use cpuguard_rt::{
+    Arch, Build, Guard, Requirement, Set, Site, entry, gate, hook, in_record_section, message_gate,
+};
 
 include!(concat!(env!("OUT_DIR"), "/build.rs"));
 
@@ -34,11 +37,11 @@ macro_rules! __option {
     };
 }
 
-/// Defines `CPUGUARD_GUARD` and its record, for the crate in which it is expanded.
+/// Defines `CPUGUARD_GUARD` with its record and its hook, for the crate in which it is expanded.
 #[macro_export]
 #[doc(hidden)]
 macro_rules! __define_guard {
-    ($($name:ident $(($($list:tt)*))? $(= $value:expr)?),* $(,)?) => {
+    ($($kind:ident($action:ident))?; $($name:ident $(($($list:tt)*))? $(= $value:expr)?),* $(,)?) => {
         #[allow(unexpected_cfgs)]
         const CPUGUARD_REQUIREMENT: $crate::__private::Requirement = $crate::__private::Site {
             build: $crate::__private::BUILD,
@@ -59,7 +62,8 @@ macro_rules! __define_guard {
             static CPUGUARD_RECORD: [u8; CPUGUARD_REQUIREMENT.record_length()] = CPUGUARD_REQUIREMENT.record();
         }
         static CPUGUARD_GUARD: $crate::__private::Guard =
-            $crate::__private::Guard::new(&CPUGUARD_REQUIREMENT, &CPUGUARD_RECORD);
+            $crate::__private::Guard::new(&CPUGUARD_REQUIREMENT, &CPUGUARD_RECORD)$(.$kind($crate::__private::entry::$action))?;
+        $crate::__private::hook!(CPUGUARD_GUARD, CPUGUARD_REQUIREMENT.site.in_executable());
 
         // These stay warnings under `deny(warnings)`: they are about the flags, not the source.
         #[warn(warnings, deprecated)]

@@ -19,12 +19,15 @@
 /// | `on_missing = "warn"` | Print a warning and go on. The default is `"exit"` |
 ///
 /// Put it in the binary crate: the linker drops a dependency that the program never names.
+///
+/// In a shared library it never exits: it prints the warning when the library is loaded, and the
+/// library's code may then fault. Use [`macro@crate::export`], [`macro@crate::python`] or
+/// [`node!`](crate::node!) there.
 #[macro_export]
 macro_rules! guard {
     ($($options:tt)*) => {
         const _: () = {
-            $crate::__define_guard!($($options)*);
-            $crate::__private::hook!(CPUGUARD_GUARD, CPUGUARD_REQUIREMENT.site.in_executable());
+            $crate::__define_guard!(; $($options)*);
         };
     };
 }

@@ -10,6 +10,7 @@
 //! | To | Use |
 //! |---|---|
 //! | Guard a program | [`macro@main`], or [`guard!`] |
+//! | Guard a library for C, Python or Node | [`macro@export`], [`macro@python`], [`node!`] |
 //! | Get the verdict as a `Result` | [`check`] |
 
 #![no_std]
@@ -20,6 +21,7 @@
 pub mod __private;
 mod check;
 mod guard;
+mod library;
 
 pub use check::{Unsupported, check};
 /// Checks the CPU before `main`, and before any constructor. It takes the options of [`guard!`].
@@ -33,3 +35,40 @@ pub use check::{Unsupported, check};
 /// ```
 #[cfg(feature = "macros")]
 pub use cpuguard_macros::main;
+
+/// Makes an exported `extern "C"` function return a value on an unsuitable CPU, without entering
+/// its body. After the first call that costs one load and one branch.
+///
+/// ```
+/// #[cpuguard::export(or_return = -1, message = mylib_cpu_error)]
+/// #[unsafe(no_mangle)]
+/// pub extern "C" fn mylib_init() -> i32 {
+///     0
+/// }
+/// ```
+///
+/// | Option | Meaning |
+/// |---|---|
+/// | `or_return = VALUE` | A constant. A function that returns nothing needs none. Write a struct of 9 to 16 bytes out in full, as `Name { field: value, ... }`, inner structs too |
+/// | `message = name` | Also exports `size_t name(char *buffer, size_t size)`, which gives the refusal as `snprintf` would, and returns 0 on a suitable CPU |
+/// | `require`, `help` | As for [`guard!`] |
+///
+/// If the CPU lacks what the whole build needs, none of a shared library's constructors or
+/// destructors run, except on macOS. So guard every function that a caller may use first.
+#[cfg(feature = "macros")]
+pub use cpuguard_macros::export;
+
+/// Makes `import` of a PyO3 module raise `ImportError`, with the refusal, on an unsuitable CPU. It
+/// goes above `#[pymodule]`, on a function or a `mod`, and takes [`guard!`]'s `require` and `help`.
+///
+/// ```
+/// #[cpuguard::python(help = "pip install mymodule-compat")]
+/// // #[pymodule]
+/// mod mymodule {}
+/// # fn main() {}
+/// ```
+///
+/// None of the library's constructors or destructors run then. On macOS they do, and Python
+/// reports the error as a `SystemError`.
+#[cfg(feature = "macros")]
+pub use cpuguard_macros::python;

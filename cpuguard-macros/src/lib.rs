@@ -6,6 +6,7 @@
 #![forbid(unsafe_code)]
 
 mod arguments;
+mod export;
 mod tokens;
 
 use std::io::Write;
@@ -13,7 +14,7 @@ use std::io::Write;
 use proc_macro::{TokenStream, TokenTree};
 
 use arguments::Arguments;
-use tokens::{error, function_name};
+use tokens::{error, function_name, name_after};
 
 #[proc_macro_attribute]
 pub fn main(arguments: TokenStream, item: TokenStream) -> TokenStream {
@@ -25,6 +26,20 @@ pub fn main(arguments: TokenStream, item: TokenStream) -> TokenStream {
         ),
     };
     TokenStream::from_iter([guard, item])
+}
+
+#[proc_macro_attribute]
+pub fn python(arguments: TokenStream, item: TokenStream) -> TokenStream {
+    let guard = match function_name(&item).or_else(|| name_after("mod", &item)) {
+        Some(_) => Arguments::parse(arguments).invoke("__python", TokenStream::new()),
+        None => error(&item, "`#[cpuguard::python]` goes above a `#[pymodule]`"),
+    };
+    TokenStream::from_iter([guard, item])
+}
+
+#[proc_macro_attribute]
+pub fn export(arguments: TokenStream, item: TokenStream) -> TokenStream {
+    export::expand(Arguments::parse(arguments), item)
 }
 
 /// Adds a feature to the build script's list of what `native` has meant, which reruns the script.

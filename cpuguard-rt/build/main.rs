@@ -23,7 +23,7 @@ fn variable(name: &str) -> String {
 fn run() {
     println!("cargo::rerun-if-changed=src");
     println!(
-        "cargo::rustc-check-cfg=cfg(guard_os, guard_cpu, guard_hook, core_object, values(any()))"
+        "cargo::rustc-check-cfg=cfg(guard_os, guard_cpu, guard_hook, guard_gate, core_object, values(any()))"
     );
 
     // The version lets two releases of cpuguard live in one program.

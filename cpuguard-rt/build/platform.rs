@@ -42,8 +42,15 @@ impl Platform {
         Platform { os, cpu, hook }
     }
 
-    pub fn cfgs(&self) -> [String; 3] {
-        [("os", self.os), ("cpu", self.cpu), ("hook", self.hook)]
-            .map(|(part, choice)| format!("guard_{part}={choice:?}"))
+    pub fn cfgs(&self) -> [String; 4] {
+        let arch = variable("CARGO_CFG_TARGET_ARCH");
+        let has_assembly = self.hook != "none" && (arch == "x86_64" || arch == "aarch64");
+        [
+            ("os", self.os),
+            ("cpu", self.cpu),
+            ("hook", self.hook),
+            ("gate", if has_assembly { &arch } else { "plain" }),
+        ]
+        .map(|(part, choice)| format!("guard_{part}={choice:?}"))
     }
 }

@@ -6,7 +6,7 @@
 
 #[allow(unused_imports, reason = "the bodies are left out where the core is linked")]
 use crate::{
-    Guard, Text,
+    Guard, Text, library,
     message::{CAPACITY, Tone},
     platform::{ARCH, os::Process},
 };
@@ -43,7 +43,7 @@ entries! {
     ///
     /// # Safety
     /// The other arguments are the loader's own.
-    fn start(guard: &Guard, second: *const (), third: *const ()) {
+    fn start(guard: &'static Guard, second: *const (), third: *const ()) {
         // SAFETY: the caller promises the same.
         if let Some(process) = unsafe { Process::starting(second, third) } {
             guard.start(&process);
@@ -81,6 +81,61 @@ entries! {
         });
         guard.describe(&Process::running(), Tone::Refusal, &mut text);
         text.written().len()
+    }
+
+    /// Whether an exported function may run.
+    ///
+    /// # Safety
+    /// As for [`passes`].
+    fn admits(guard: &Guard) -> bool {
+        library::admits(guard)
+    }
+
+    /// Gives a C caller the refusal as `snprintf` would. It is empty if the CPU will do.
+    ///
+    /// # Safety
+    /// `buffer` has room for `size` bytes, and the environment is as for [`passes`].
+    fn copy_refusal(buffer: *mut u8, size: usize, guard: &Guard) -> usize {
+        if buffer.is_null() || size == 0 {
+            return library::copy_refusal(guard, &mut []);
+        }
+        // SAFETY: the caller gives the room, which is initialised before it is borrowed.
+        library::copy_refusal(guard, unsafe {
+            buffer.write_bytes(0, size.min(CAPACITY));
+            core::slice::from_raw_parts_mut(buffer, size.min(CAPACITY))
+        })
+    }
+
+    /// The action of an export in a shared library.
+    ///
+    /// # Safety
+    /// Only the hook calls an action.
+    fn contain(guard: &'static Guard, _process: &Process) {
+        if guard.lacks_shared_needs() {
+            library::disarm();
+        }
+    }
+
+    /// The action of an export in a static library.
+    ///
+    /// # Safety
+    /// Only the hook calls an action.
+    fn stay_silent(_guard: &'static Guard, _process: &Process) {}
+
+    /// The action of a Python module.
+    ///
+    /// # Safety
+    /// Only the hook calls an action.
+    fn refuse_import(guard: &'static Guard, process: &Process) {
+        library::refuse_import(guard, process);
+    }
+
+    /// The action of a Node add-on.
+    ///
+    /// # Safety
+    /// Only the hook calls an action.
+    fn refuse_require(guard: &'static Guard, process: &Process) {
+        library::refuse_require(guard, process);
     }
 
     /// Stores the name of the missing feature at `position`, or returns false past the last.

@@ -16,6 +16,9 @@ pub const UNCHECKED: u8 = 0;
 pub const PASSED: u8 = 1;
 pub const REFUSED: u8 = 2;
 
+/// An entry of the core that the hook calls. A program links only those that its guards name.
+pub type Action = unsafe extern "C" fn(&'static Guard, &os::Process);
+
 /// Only plain loads and stores touch the atomics: on AArch64 anything more may need LSE, or
 /// helpers that start-up code has yet to initialise. Racing threads store the same values.
 #[repr(C)]
@@ -25,6 +28,7 @@ pub struct Guard {
     /// Whether the compiler knew that it was building an executable.
     in_executable: bool,
     masks: cpu::Masks,
+    on_refusal: Option<Action>,
     record: &'static [u8],
     needs: Needs,
     missing: [AtomicU32; 4],
@@ -37,17 +41,29 @@ impl Guard {
             warns: requirement.site.options.warns(),
             in_executable: requirement.site.in_executable(),
             masks: cpu::masks(requirement.needs.required),
+            on_refusal: None,
             record,
             needs: requirement.needs,
             missing: [const { AtomicU32::new(0) }; 4],
         }
     }
 
+    /// Makes it a library's guard, which does this instead of printing and exiting.
+    #[track_caller]
+    pub const fn in_library(self, on_refusal: Action) -> Guard {
+        assert!(!self.warns, "a library's guard takes only `require` and `help`");
+        Guard { on_refusal: Some(on_refusal), ..self }
+    }
+
     /// The start-up hook. It may be called more than once.
     #[inline(always)]
-    pub fn start(&self, process: &os::Process) {
+    pub fn start(&'static self, process: &os::Process) {
         if self.state.load(Acquire) == UNCHECKED && !self.passes(process) {
-            self.refuse(process);
+            match self.on_refusal {
+                // SAFETY: an action asks only to be called from the hook.
+                Some(action) => unsafe { action(self, process) },
+                None => self.report(process, self.tone(), &[]),
+            }
         }
     }
 
@@ -96,16 +112,27 @@ impl Guard {
         Message { arch: ARCH, record, needs: &self.needs, verdict: &verdict, tone }.write(text);
     }
 
-    #[cold]
-    #[inline(never)]
-    fn refuse(&self, process: &os::Process) {
+    /// Whether what is missing is needed by the whole file, and not by this guard alone.
+    pub fn lacks_shared_needs(&self) -> bool {
+        !self.needs.own.contains(self.missing())
+    }
+
+    /// What a program's guard does: exit if it may, and else warn.
+    pub fn tone(&self) -> Tone {
         // A library has no right to end someone else's process.
         let exits = !self.warns && (self.in_executable || os::is_executable());
+        if exits { Tone::Refusal } else { Tone::Warning }
+    }
+
+    /// Prints the message and then `more`. After a refusal it exits.
+    #[cold]
+    #[inline(never)]
+    pub fn report(&self, process: &os::Process, tone: Tone, more: &[u8]) {
         let mut buffer = [0; CAPACITY];
         let mut text = Text::new(&mut buffer);
-        self.describe(process, if exits { Tone::Refusal } else { Tone::Warning }, &mut text);
-        let text = text.str("\n").written();
-        if exits {
+        self.describe(process, tone, &mut text);
+        let text = text.bytes(more).byte(b'\n').written();
+        if tone == Tone::Refusal {
             os::fail(text, EXIT_CODE);
         }
         os::report(text);

@@ -32,6 +32,8 @@ pub struct Needs {
     pub named: Set,
     /// Required for code that rustc's flags do not govern, so that no rebuild advice applies.
     pub external: Set,
+    /// Required by this guard's own `require` alone, and not by the rest of its file.
+    pub own: Set,
 }
 
 /// One use of a guard macro.
@@ -86,8 +88,10 @@ impl Site {
             let is_v2 = build.arch.is_x86() && enabled.or(x86::LAHFSAHF).contains(x86::V2);
             enabled = enabled.or(x86::LAHFSAHF.when(is_v2));
         }
-        let external = self.options.require.select(build.arch).or(self.script_spec());
-        let required = table.enforced(enabled, named).or(external.enforced(table));
+        let script = self.script_spec();
+        let external = self.options.require.select(build.arch).or(script);
+        let shared = table.enforced(enabled, named).or(script.enforced(table));
+        let required = shared.or(external.enforced(table));
         Requirement {
             site: Site { options: self.options.checked(), ..self },
             needs: Needs {
@@ -95,6 +99,7 @@ impl Site {
                 given: build.given,
                 named,
                 external: external.enforced(table),
+                own: required.minus(shared),
             },
             enabled: enabled.or(external.enabled(table)),
             cpu_holds: late.is_empty() && external.levels.is_empty() && !build.cpu.is_empty(),

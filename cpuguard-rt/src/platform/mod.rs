@@ -1,4 +1,4 @@
-//! The one place that chooses a platform. Every choice of `os`, `cpu` and `hook` has the same items.
+//! The one place that chooses a platform. Every choice of a module has the same items.
 //!
 //! `guard_os` comes from the build script. It is `none` where cpuguard cannot ask the CPU.
 
@@ -51,6 +51,19 @@ mod beyond_hwcap;
 #[cfg_attr(guard_hook = "pe", path = "hook/pe.rs")]
 #[cfg_attr(guard_hook = "none", path = "hook/none.rs")]
 pub mod hook;
+
+#[cfg_attr(any(guard_os = "linux", guard_os = "android"), path = "loader/elf.rs")]
+#[cfg_attr(guard_os = "windows", path = "loader/pe.rs")]
+#[cfg_attr(
+    not(any(guard_os = "linux", guard_os = "android", guard_os = "windows")),
+    path = "loader/none.rs"
+)]
+pub mod loader;
+
+#[cfg_attr(guard_gate = "x86_64", path = "gate/x86_64.rs")]
+#[cfg_attr(guard_gate = "aarch64", path = "gate/aarch64.rs")]
+#[cfg_attr(guard_gate = "plain", path = "gate/plain.rs")]
+pub mod gate;
 
 #[path = "hook/stub.rs"]
 mod stub;

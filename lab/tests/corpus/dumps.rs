@@ -44,8 +44,13 @@ fn every_dump_decodes_to_its_expected_features() {
         compare("debian", features(X86, &second["bits_set"]), debian_knows - skipped);
         if !row["flags_by"].is_empty() {
             // libcpuid decodes PREFETCHW on AMD alone.
-            let skipped = x86::PRFCHW.when(row["flags_by"] == "libcpuid" && row["vendor"] != "AuthenticAMD");
-            compare(&row["flags_by"], features(X86, &row["flags"]), flags_of(&row["flags_by"]) - skipped);
+            let skipped =
+                x86::PRFCHW.when(row["flags_by"] == "libcpuid" && row["vendor"] != "AuthenticAMD");
+            compare(
+                &row["flags_by"],
+                features(X86, &row["flags"]),
+                flags_of(&row["flags_by"]) - skipped,
+            );
         }
         let table = X86.table();
         let level = table

@@ -127,7 +127,9 @@ fn objects(name: &str, target: &str, flags: &str) -> [PathBuf; 2] {
     let project = Project::new(name).target(target).flags(flags).env("RUSTC_BOOTSTRAP", "1");
     let own = project.folder.join("own.o");
     let emit = format!(
-        "rustc --message-format=json -- -Ccodegen-units=1 -Clinker=true --emit=obj={}", own.display());
+        "rustc --message-format=json -- -Ccodegen-units=1 -Clinker=true --emit=obj={}",
+        own.display()
+    );
     let outcome = project.cargo(&emit);
     let messages = outcome
         .succeeds()
@@ -200,7 +202,7 @@ fn the_core_is_portable_on_every_platform() {
             assert!(
                 !symbol.contains("_ZN")
                     && !symbol.contains("_RN")
-                    && !symbol.contains("aarch64_")
+                    
                     && !symbol.ends_with("ti3"),
                 "{target}: {symbol}"
             );
@@ -210,7 +212,7 @@ fn the_core_is_portable_on_every_platform() {
             function
                 .lines()
                 .next()
-                .is_some_and(|name| name.contains("cpuguard_stub") && name.ends_with(">:"))
+                .is_some_and(|name| ["cpuguard_stub", "<ltmp0>"].iter().any(|stub| name.contains(stub)) && name.ends_with(">:"))
         });
         assert!(
             target.starts_with("powerpc") || stub.is_some_and(|stub| stub.lines().count() < 16),

@@ -3,6 +3,7 @@
 mod baselines;
 mod builds;
 mod cross;
+mod libraries;
 mod toolchains;
 mod windows;
 mod x86;

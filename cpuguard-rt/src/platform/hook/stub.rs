@@ -56,21 +56,30 @@ macro_rules! stub {
     };
 }
 
-#[cfg(all(target_arch = "aarch64", not(target_vendor = "apple")))]
+#[cfg(target_arch = "aarch64")]
 #[macro_export]
 #[doc(hidden)]
 macro_rules! stub {
     () => {
-        "hint #34\n adrp x0, {guard}\n add x0, x0, :lo12:{guard}\n b {core}"
+        ::core::concat!("hint #34\n", $crate::guard_address!("x0"), "\n b {core}")
+    };
+}
+
+#[cfg(all(target_arch = "aarch64", not(target_vendor = "apple")))]
+#[macro_export]
+#[doc(hidden)]
+macro_rules! guard_address {
+    ($to:literal) => {
+        ::core::concat!("adrp ", $to, ", {guard}\n add ", $to, ", ", $to, ", :lo12:{guard}")
     };
 }
 
 #[cfg(all(target_arch = "aarch64", target_vendor = "apple"))]
 #[macro_export]
 #[doc(hidden)]
-macro_rules! stub {
-    () => {
-        "hint #34\n adrp x0, {guard}@PAGE\n add x0, x0, {guard}@PAGEOFF\n b {core}"
+macro_rules! guard_address {
+    ($to:literal) => {
+        ::core::concat!("adrp ", $to, ", {guard}@PAGE\n add ", $to, ", ", $to, ", {guard}@PAGEOFF")
     };
 }
 

@@ -3,7 +3,7 @@
 use core::ffi::c_int;
 
 use super::unix::Strings;
-pub use super::unix::{Process, fail, write_error as report};
+pub use super::unix::{Process, fail, host_symbol, write_error as report};
 use crate::machine::Translator;
 
 const MH_EXECUTE: u32 = 2;

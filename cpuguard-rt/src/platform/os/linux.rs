@@ -1,4 +1,4 @@
 //! Linux.
 
 pub use super::auxv::{environment, is_executable, is_privileged, translator, xcr0};
-pub use super::unix::{Process, fail, write_error as report};
+pub use super::unix::{Process, fail, host_symbol, write_error as report};

@@ -35,3 +35,7 @@ pub fn report(_text: &[u8]) {}
 pub fn fail(_text: &[u8], _code: i32) -> ! {
     unreachable!("no guard is installed on this system")
 }
+
+pub fn host_symbol(_name: &core::ffi::CStr) -> *const () {
+    core::ptr::null()
+}

@@ -18,6 +18,7 @@ struct Poll {
 unsafe extern "C" {
     fn poll(descriptors: *mut Poll, count: c_ulong, milliseconds: c_int) -> c_int;
     fn write(descriptor: c_int, bytes: *const u8, length: usize) -> isize;
+    fn dlsym(handle: isize, name: *const u8) -> *const ();
     safe fn _exit(code: c_int) -> !;
 }
 
@@ -106,4 +107,14 @@ pub fn write_error(mut text: &[u8]) {
 pub fn fail(text: &[u8], code: i32) -> ! {
     os::report(text);
     _exit(code)
+}
+
+/// The address of a symbol of the program or of a library that it has loaded, or null.
+pub fn host_symbol(name: &CStr) -> *const () {
+    const RTLD_DEFAULT: isize = match cfg!(target_os = "android") {
+        true => -(cfg!(target_pointer_width = "32") as isize),
+        false => -2 * !cfg!(target_os = "linux") as isize,
+    };
+    // SAFETY: the name is terminated.
+    unsafe { dlsym(RTLD_DEFAULT, name.as_ptr().cast()) }
 }

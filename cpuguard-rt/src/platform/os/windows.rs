@@ -21,10 +21,10 @@ const IMAGE_FILE_MACHINE_ARM64: u16 = 0xaa64;
 unsafe extern "system" {
     fn GetEnvironmentVariableA(name: *const c_char, value: *mut u8, size: u32) -> u32;
     safe fn GetStdHandle(which: u32) -> Handle;
-    safe fn GetCurrentProcess() -> Handle;
+    pub safe fn GetCurrentProcess() -> Handle;
     fn GetFileType(file: Handle) -> u32;
     fn GetModuleHandleA(name: *const c_char) -> Handle;
-    fn GetProcAddress(module: Handle, name: *const c_char) -> *const c_void;
+    pub fn GetProcAddress(module: Handle, name: *const c_char) -> *const c_void;
     fn LoadLibraryExA(name: *const c_char, file: Handle, flags: u32) -> Handle;
     fn MultiByteToWideChar(
         page: u32,
@@ -47,7 +47,7 @@ unsafe extern "system" {
 
 unsafe extern "C" {
     /// The start of this executable or DLL.
-    static __ImageBase: u8;
+    pub static __ImageBase: u8;
 }
 
 pub struct Process;

@@ -1,0 +1,339 @@
+//! Guarded libraries in C, Python and Node processes.
+
+use std::fs;
+use std::path::Path;
+
+use cpuguard_lab::tools::{AARCH64, MINGW, lab, on, qemu, wine};
+use cpuguard_lab::{Outcome, Project, Run, V3};
+
+use crate::{INITIALISER, recorded};
+
+/// Gives a library a C++ initialiser and a destructor, which both fault without AVX.
+fn with_initialiser(project: Project, compiler: &str, flag: &str, link_flags: &str) -> Project {
+    let destructor = "__attribute__((destructor)) static void late() { input = input * input; }";
+    let project = project.file("early.cpp", &format!("{INITIALISER}\n{destructor}"));
+    project.command(compiler).args(["-c", "-O", "-fPIC", flag, "early.cpp"]).run().succeeds();
+    let (object, script) =
+        (project.folder.join("early.o"), fs::read_to_string(project.folder.join("build.rs")));
+    let arguments = object.to_str().into_iter().chain(link_flags.split_terminator(' '));
+    let lines = String::from_iter(
+        arguments.map(|argument| format!("println!(\"cargo::rustc-link-arg={argument}\");")),
+    );
+    project.file(
+        "build.rs",
+        &script
+            .unwrap_or("fn main() {}".into())
+            .replace("fn main() {", &format!("fn main() {{ {lines}")),
+    )
+}
+
+/// With and without an initialiser, by lld and by GNU ld. The flag says whether it has one.
+fn each_linking(example: &str, mut test: impl FnMut(&Project, bool)) {
+    for linker in ["", "-fuse-ld=bfd"] {
+        let fresh = || Project::copy_of(example).cpu("x86-64-v3");
+        let plain = fresh();
+        let script =
+            fs::read_to_string(plain.folder.join("build.rs")).unwrap_or("fn main() {}".into());
+        let line = if linker.is_empty() {
+            String::new()
+        } else {
+            format!("println!(\"cargo::rustc-link-arg={linker}\");")
+        };
+        test(
+            &plain
+                .file("build.rs", &script.replace("fn main() {", &format!("fn main() {{ {line}"))),
+            false,
+        );
+        test(&with_initialiser(fresh(), "g++", "-mavx2", linker), true);
+    }
+}
+
+fn python(model: &str, path: &Path, script: &str) -> Outcome {
+    qemu("x86_64", model, lab("tools/bin/python3"))
+        .args(["-S", "-c", script])
+        .env("PYTHONPATH", path)
+        .run()
+}
+
+const IMPORT_FROM_THREADS: &str = "
+import importlib, threading
+results = []
+def load():
+    try: results.append(importlib.import_module('_fast').total([1, 2]))
+    except ImportError as error: results.append(str(error))
+threads = [threading.Thread(target=load) for _ in range(4)]
+for thread in threads: thread.start()
+for thread in threads: thread.join()
+load()
+assert len(results) == 5 and len(set(results)) == 1, results
+print(results[0])";
+
+#[test]
+fn python_raises_import_error() {
+    let build = |project: &Project| {
+        let library =
+            project.clone().env("PYO3_BUILD_EXTENSION_MODULE", "1").build_file("libvectors.so");
+        fs::rename(&library, library.with_file_name("_fast.abi3.so")).unwrap();
+        project.output("")
+    };
+    each_linking("examples/python", |project, has_initialiser| {
+        let folder = build(project);
+        python("Haswell", &folder, IMPORT_FROM_THREADS).prints(if has_initialiser {
+            "initialiser\n3.0"
+        } else {
+            "3.0"
+        });
+        python("Nehalem", &folder, IMPORT_FROM_THREADS)
+            .succeeds()
+            .says(&format!("vectors 1.0.0 cannot run on this CPU.\n  missing:   {V3}\n"))
+            .omits("initialiser");
+        assert_eq!(recorded(&folder.join("_fast.abi3.so"), "cpu"), ["x86-64-v3"]);
+    });
+
+    let source = r#"use pyo3::prelude::*;
+        #[pyclass(module = "_fast")] struct Point;
+        #[pymethods] impl Point { #[new] fn new() -> Self { Point } fn __getnewargs__<'py>(&self, py: Python<'py>) -> Bound<'py, pyo3::types::PyTuple> { pyo3::types::PyTuple::empty(py) } }
+        GUARD #[pymodule] fn _fast(module: &Bound<'_, PyModule>) -> PyResult<()> { module.add("half", std::hint::black_box(0.5))?; module.add_class::<Point>() }"#;
+    let describe = "import _fast as m, pickle; print(m.__name__, m.__file__, dir(m), type(pickle.loads(pickle.dumps(m.Point()))))";
+    let function = |guard| {
+        build(
+            &Project::copy_of("examples/python")
+                .cpu("x86-64-v3")
+                .file("src/lib.rs", &source.replace("GUARD", guard)),
+        )
+    };
+    let folder = function("");
+    let unguarded = python("Haswell", &folder, describe);
+    python("Nehalem", &folder, describe).faults();
+    let folder = function(r#"#[cpuguard::python(require(x86_64 = "adx"), help = "Try pip.")]"#);
+    python("Broadwell", &folder, describe).prints(unguarded.succeeds().stdout.trim_end());
+    python("Haswell", &folder, describe)
+        .exits(1)
+        .says("ImportError: vectors 1.0.0 cannot")
+        .says("missing:   adx\n")
+        .says("Try pip.");
+}
+
+#[test]
+fn the_wheel_falls_back_to_its_baseline_build() {
+    let project = Project::copy_of("examples/python");
+    let path = format!("{}:{}", std::env::var("PATH").unwrap(), lab("tools/bin").display());
+    project.in_lane(|project, _| {
+        project.command("bash").arg("build-wheel").env("PATH", path).run().succeeds().status
+    });
+    let wheel = fs::read_dir(project.folder.join("dist")).unwrap().next().unwrap().unwrap().path();
+    assert_eq!(recorded(&wheel, "built-for").len(), 2);
+    project
+        .command(lab("tools/bin/python3"))
+        .args(["-m", "zipfile", "-e"])
+        .arg(&wheel)
+        .arg("site")
+        .run()
+        .succeeds();
+    let script = "import vectors; print(vectors.total.__self__.__name__, vectors.total([1, 2]))";
+    python("Haswell", &project.folder.join("site"), script).prints("vectors._fast 3.0");
+    python("Nehalem", &project.folder.join("site"), script).prints("vectors._baseline 3.0");
+}
+
+#[test]
+fn node_throws() {
+    let script = "
+        const attempt = `(() => { try { return require(process.env.ADDON).sum([1, 2]) }
+            catch (error) { return error instanceof Error && error.code + ' ' + error.message } })()`;
+        const first = eval(attempt);
+        require('assert').equal(eval(attempt), first);
+        new (require('worker_threads').Worker)(`require('worker_threads').parentPort.postMessage(${attempt})`, { eval: true })
+            .on('message', third => console.log(third === first && first));";
+    each_linking("examples/node", |project, has_initialiser| {
+        let addon = project.output("vectors.node");
+        fs::rename(project.build_file("libvectors.so"), &addon).unwrap();
+        let node = |model| {
+            qemu("x86_64", model, lab("tools/bin/node"))
+                .args(["-e", script])
+                .env("ADDON", &addon)
+                .run()
+        };
+        node("Haswell").prints(if has_initialiser { "initialiser\n3" } else { "3" });
+        node("Nehalem")
+            .succeeds()
+            .says("ERR_UNSUPPORTED_CPU vectors 1.0.0 cannot run")
+            .says("npm install")
+            .omits("initialiser");
+    });
+}
+
+#[test]
+fn the_c_example_carries_on() {
+    let link = |project: &Project, compiler: &str, library: &str| {
+        let library = project.build_file(library);
+        project
+            .command(compiler)
+            .arg("main.c")
+            .arg(library)
+            .args(["-o", "out/main.exe"])
+            .run()
+            .succeeds();
+        project.output("main.exe")
+    };
+    each_linking("examples/c-library", |project, _| {
+        for library in ["libvectors.so", "libvectors.a"] {
+            let program = link(project, "gcc", library);
+            on("Haswell", &program).succeeds().says("sum: 6");
+            on("Nehalem", &program).succeeds().says(V3).omits("initialiser");
+        }
+    });
+
+    let project = Project::copy_of("examples/c-library").target(AARCH64).cpu("neoverse-n1");
+    let program = link(
+        &with_initialiser(project, "aarch64-linux-gnu-g++", "-mcpu=neoverse-n1", ""),
+        "aarch64-linux-gnu-gcc",
+        "libvectors.so",
+    );
+    qemu("aarch64", "neoverse-n1", &program).run().prints("initialiser\nsum: 6");
+    qemu("aarch64", "cortex-a72", &program)
+        .run()
+        .succeeds()
+        .says("missing:   dotprod")
+        .omits("initialiser");
+
+    let project = Project::copy_of("examples/c-library").target(MINGW).cpu("x86-64-v2");
+    let program = link(
+        &with_initialiser(project, "x86_64-w64-mingw32-g++", "-msse4.2", "-lmsvcrt"),
+        "x86_64-w64-mingw32-gcc",
+        "vectors.dll",
+    );
+    wine(&program).run().prints("initialiser\nsum: 6");
+    wine(&program)
+        .env("CPUGUARD_SIMULATE", "x86-64")
+        .run()
+        .succeeds()
+        .says("missing:   popcnt")
+        .omits("initialiser");
+}
+
+/// C's name for each type, Rust's, an `or_return` value, and a C test for that value.
+#[rustfmt::skip]
+const RESULTS: [(&str, &str, &str, &str); 8] = [
+    ("signed char", "i8", "-3", "r == -3"),
+    ("double", "f64", "-1.5", "r == -1.5"),
+    ("const char *", "*const std::ffi::c_char", "c\"no\".as_ptr()", "r[1] == 'o'"),
+    ("struct { long long a, b; }", "S<i64, i64>", "S { a: 1, b: 2 }", "r.a == 1 && r.b == 2"),
+    ("struct { double a, b; }", "S<f64, f64>", "S { a: 1.0, b: 2.0 }", "r.a == 1 && r.b == 2"),
+    ("struct { int a; double b; }", "S<i32, f64>", "S { a: 1, b: 2.0 }", "r.a == 1 && r.b == 2"),
+    ("struct { float a, b; int c; }", "S<S<f32, f32>, i32>", "S { a: S { a: 1.0, b: 2.0 }, b: 3 }", "r.b == 2 && r.c == 3"),
+    ("struct { double a[7]; char b; }", "S<[f64; 7], u8>", "S { a: [4.0; 7], b: 5 }", "r.a[6] == 4 && r.b == 5"),
+];
+
+/// Each function takes more arguments than there are registers, and counts the calls that reach it
+/// intact. The first calls come before the library's hook, and so take the gate's slow path.
+fn signatures(project: Project) -> Project {
+    let list = |each: &dyn Fn(usize) -> String| Vec::from_iter((1..=10).map(each)).join(", ");
+    let (mut rust, mut c, mut calls) = (String::new(), String::new(), String::new());
+    for (at, (c_type, rust_type, value, test)) in RESULTS.iter().enumerate() {
+        let (parameters, intact) = (
+            list(&|n| format!("i{n}: i32, f{n}: f64")),
+            list(&|n| format!("i{n} == {n} && f{n} == {n}.5")),
+        );
+        rust += &format!(
+            "#[cpuguard::export(or_return = {value})] #[unsafe(no_mangle)]
+            pub extern \"C\" fn f{at}(mut count: *mut i32, _: *const S<u8, u8>, {parameters}) -> {rust_type} {{
+                count = std::hint::black_box(count); unsafe {{ *count += ([{intact}] == [true; 10]) as i32 }}; {value} }}\n"
+        );
+        c += &format!(
+            "typedef {c_type} T{at}; T{at} f{at}(int *, void *, {});\n",
+            list(&|_| "int, double".into())
+        );
+        calls += &format!(
+            "{{ T{at} r = f{at}(&count, 0, {}); right += {test}; }}\n",
+            list(&|n| format!("{n}, {n}.5"))
+        );
+    }
+    let nothing = r#"#[cpuguard::export] #[unsafe(export_name = "renamed")] extern "C" fn nothing(count: &mut i32) { *count += 100 }"#;
+    let main = format!(
+        "#include <stdio.h>\n{c} void renamed(int *); int count, right; void calls(void) {{ {calls} renamed(&count); }}
+        #ifndef _WIN32\n__attribute__((section(\".preinit_array\"), used))\n#endif\nvoid (*early)(void) = calls;
+        int main(void) {{ if (!right) calls(); calls(); printf(\"%d %d\", count, right); }}"
+    );
+    let source = format!(
+        "#![deny(warnings)] #[repr(C)] pub struct S<A, B> {{ a: A, b: B }} {rust} {nothing}"
+    );
+    project.library("'cdylib'", &source).file("main.c", &main)
+}
+
+#[test]
+fn any_signature() {
+    let link = |project: Project, compiler: &str, library: &str| {
+        let project = signatures(project);
+        project
+            .command(compiler)
+            .arg("main.c")
+            .arg(project.build_file(library))
+            .args(["-o", "out/main.exe"])
+            .run()
+            .succeeds();
+        project.output("main.exe")
+    };
+    let new = || Project::new("signatures");
+    for project in [|| Project::new("signatures").debug(), new] {
+        let program = link(project().cpu("x86-64-v3"), "gcc", "libsignatures.so");
+        on("Haswell", &program).prints("216 16");
+        on("Nehalem", &program).prints("0 16");
+    }
+    let program =
+        link(new().cpu("x86-64-v3").toolchain(lab("rust-minimum")), "gcc", "libsignatures.so");
+    on("Nehalem", &program).prints("0 16");
+    for (target, cpu, old, good) in [
+        (AARCH64, "neoverse-n2", "cortex-a72", "neoverse-n2"),
+        ("powerpc64le-unknown-linux-gnu", "pwr8", "", "power8"),
+    ] {
+        let arch = target.split('-').next().unwrap();
+        let program = link(
+            new().target(target).cpu(cpu),
+            &format!("{arch}-linux-gnu-gcc"),
+            "libsignatures.so",
+        );
+        qemu(arch, good, &program).run().prints("216 16");
+        if !old.is_empty() {
+            qemu(arch, old, &program).run().prints("0 16");
+        }
+    }
+    let program =
+        link(new().target(MINGW).cpu("x86-64-v2"), "x86_64-w64-mingw32-gcc", "signatures.dll");
+    wine(&program).run().prints("216 16");
+    wine(&program).env("CPUGUARD_SIMULATE", "x86-64").run().prints("0 16");
+}
+
+#[test]
+fn libraries_with_different_needs_share_a_process() {
+    let source = r#"
+        #[cpuguard::export(or_return = 0)] #[unsafe(no_mangle)] extern "C" fn plain() -> i32 { 1 }
+        #[cpuguard::export(or_return = 0, require(x86_64 = "adx"))] #[unsafe(no_mangle)] extern "C" fn adx() -> i32 { 1 }"#;
+    let build = |name: &str, cpu| {
+        Project::new(name).library("'cdylib'", source).cpu(cpu).build_file(&format!("lib{name}.so"))
+    };
+    let (low, high) = (build("low", "x86-64-v2"), build("high", "x86-64-v3"));
+    let script = format!(
+        "import ctypes; print(*[getattr(ctypes.CDLL(p, ctypes.RTLD_GLOBAL), f)() for p in ({high:?}, {low:?}) for f in ('plain', 'adx')])"
+    );
+    for (model, admitted) in
+        [("Nehalem", "0 0 1 0"), ("Haswell", "1 0 1 0"), ("Broadwell", "1 1 1 1")]
+    {
+        python(model, Path::new(""), &script).prints(admitted);
+    }
+}
+
+#[test]
+fn a_programs_guard_in_a_library_only_warns() {
+    for linker in ["lld", "bfd"] {
+        let project = Project::new("misplaced")
+            .library("'cdylib'", "cpuguard::guard!(); #[cpuguard::main] pub fn main() {}");
+        let library = project
+            .flags(&format!("-Ctarget-cpu=x86-64-v3 -Clink-arg=-fuse-ld={linker}"))
+            .build_file("libmisplaced.so");
+        let script = format!("import ctypes; ctypes.CDLL({library:?}); print('alive')");
+        python("Nehalem", Path::new(""), &script)
+            .succeeds()
+            .says("warning: misplaced 1.4.0 may crash")
+            .says("alive");
+    }
+}
