@@ -10,6 +10,11 @@ pub use cpuguard_rt::{
     Arch, Build, Guard, Requirement, Set, Site, entry, gate, hook, in_record_section, message_gate,
 };
 
+pub use crate::features::{ask, question};
+/// For the tests that replay recorded CPUs.
+#[cfg(feature = "host")]
+pub use crate::host::{isa::Capabilities, platform::arch};
+
 include!(concat!(env!("OUT_DIR"), "/build.rs"));
 
 /// Makes rustc point at a repeated name.
@@ -51,6 +56,7 @@ macro_rules! __define_guard {
             binary: ::core::option_env!("CARGO_BIN_NAME"),
             version: ::core::option_env!("CARGO_PKG_VERSION"),
             is_test: ::core::cfg!(test),
+            next_variant: ::core::option_env!("CPUGUARD_NEXT_VARIANT"),
             options: {
                 $crate::__each_once!($($name)*);
                 $crate::__private::Options::DEFAULT$(.$name($crate::__option!($(($($list)*))? $(= $value)?)))*

@@ -15,6 +15,7 @@ const REQUIREMENT: Requirement = Site {
     binary: None,
     version: None,
     is_test: false,
+    next_variant: None,
     options: Options::DEFAULT,
 }
 .resolve();

@@ -17,6 +17,9 @@
 /// | `require(x86_64 = "adx")` | Levels and features beyond the compiler's flags, as for linked assembly. The keys are `x86_64`, `aarch64`, `x86`, `riscv64` and `powerpc64` |
 /// | `help = "..."` | A line for the refusal, of up to 4096 bytes |
 /// | `on_missing = "warn"` | Print a warning and go on. The default is `"exit"` |
+/// | `fallback = "myapp-compat"` | A program to start in this one's place, by its path relative to this one's real file |
+/// | `hint_unused` | On a CPU that has more than the build uses, print a line that says so |
+/// | `dispatched(x86_64 = "avx2")` | For that line: what the program's own kernels choose at run time |
 ///
 /// Put it in the binary crate: the linker drops a dependency that the program never names.
 ///

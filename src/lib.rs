@@ -12,18 +12,34 @@
 //! | Guard a program | [`macro@main`], or [`guard!`] |
 //! | Guard a library for C, Python or Node | [`macro@export`], [`macro@python`], [`node!`] |
 //! | Get the verdict as a `Result` | [`check`] |
+//! | Choose a kernel at run time | [`has!`], [`Features`] |
+//! | Size work to the machine | `host()`, with the feature `host` |
 
 #![no_std]
 #![warn(missing_docs)]
+
+#[cfg(feature = "host")]
+extern crate std;
 
 #[macro_use]
 #[doc(hidden)]
 pub mod __private;
 mod check;
+mod error;
+mod features;
 mod guard;
+#[cfg(feature = "host")]
+mod host;
 mod library;
+mod unused;
 
 pub use check::{Unsupported, check};
+pub use error::Error;
+pub use features::{Features, request_amx, set_max_isa};
+#[cfg(feature = "host")]
+pub use host::{Host, host, isa::DataType, isa::Isa, set_prefer_256_bit, timestamp};
+pub use unused::{Unused, unused};
+
 /// Checks the CPU before `main`, and before any constructor. It takes the options of [`guard!`].
 ///
 /// The function is left as it is, so the attribute goes above or below others, such as

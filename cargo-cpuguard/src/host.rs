@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use cpuguard_rt::platform::{ARCH, cpu, os};
-use cpuguard_rt::{Arch, Machine, Set, variables};
+use cpuguard_rt::{Arch, Machine, query};
 use serde_json::json;
 
 use crate::output::{Report, names};
@@ -19,10 +19,8 @@ pub struct Arguments {
 
 /// This machine, as a guard would see it.
 pub fn live() -> (Arch, Machine) {
-    let mut machine = cpu::features();
+    let mut machine = query::machine(&os::Process::running());
     cpu::identify(&mut machine);
-    let given = ARCH.table().level_sets.first().copied().unwrap_or(Set::EMPTY);
-    variables::overrides(&os::Process::running()).apply(ARCH, given, &mut machine);
     (ARCH, machine)
 }
 

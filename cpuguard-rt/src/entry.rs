@@ -6,10 +6,16 @@
 
 #[allow(unused_imports, reason = "the bodies are left out where the core is linked")]
 use crate::{
-    Guard, Text, library,
+    Guard, Set, Text, fallback,
+    guard::{PASSED, REFUSED},
+    library,
     message::{CAPACITY, Tone},
     platform::{ARCH, os::Process},
+    query,
 };
+
+#[allow(unused_imports, reason = "as above")]
+use core::sync::atomic::{AtomicU8, Ordering::Relaxed};
 
 macro_rules! entries {
     ($($(#[$doc:meta])* fn $name:ident($($argument:ident: $type:ty),*) $(-> $result:ty)? $body:block)*) => {
@@ -136,6 +142,58 @@ entries! {
     /// Only the hook calls an action.
     fn refuse_require(guard: &'static Guard, process: &Process) {
         library::refuse_require(guard, process);
+    }
+
+    /// The action of a guard with a fallback.
+    ///
+    /// # Safety
+    /// Only the hook calls an action.
+    fn fall_back(guard: &'static Guard, process: &Process) {
+        fallback::run(guard, process);
+    }
+
+    /// The action of a guard with `hint_unused`.
+    ///
+    /// # Safety
+    /// Only the hook calls an action.
+    fn hint_unused(guard: &'static Guard, process: &Process) {
+        guard.hint(process);
+    }
+
+    /// Whether all of `wanted` is usable. It keeps an answer that cannot change in `answer`.
+    ///
+    /// # Safety
+    /// As for [`passes`].
+    fn has(answer: &AtomicU8, wanted: &Set) -> bool {
+        let lacking = *wanted - query::usable(*wanted);
+        if !query::may_come(lacking) {
+            answer.store(if lacking.is_empty() { PASSED } else { REFUSED }, Relaxed);
+        }
+        lacking.is_empty()
+    }
+
+    /// Removes the features that are not usable.
+    ///
+    /// # Safety
+    /// As for [`passes`].
+    fn keep_usable(features: &mut Set) {
+        *features = query::usable(*features);
+    }
+
+    /// The tiers that the cap allows, which fixes it.
+    ///
+    /// # Safety
+    /// As for [`passes`].
+    fn cap() -> u16 {
+        query::cap().0
+    }
+
+    /// See [`query::fix_cap`].
+    ///
+    /// # Safety
+    /// Always safe: it is `unsafe` as the other entries are.
+    fn fix_cap(cap: u32) -> u32 {
+        query::fix_cap(cap)
     }
 
     /// Stores the name of the missing feature at `position`, or returns false past the last.

@@ -1,12 +1,14 @@
 //! A guard: the data that a macro leaves in a program, and what is done with it at start-up.
 
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use core::sync::atomic::{AtomicU8, AtomicU32};
+use core::sync::atomic::{AtomicBool, AtomicU8};
 
+use crate::hint::Hint;
 use crate::message::{CAPACITY, Message, Tone};
 use crate::platform::{ARCH, cpu, os};
 use crate::record::Record;
-use crate::{Needs, Requirement, Set, Text, Verdict, judge, variables};
+use crate::set::SharedSet;
+use crate::{Needs, Requirement, Set, Spec, Text, Verdict, entry, judge, query, variables};
 
 /// `EX_CONFIG` of `sysexits.h`.
 pub const EXIT_CODE: i32 = 78;
@@ -28,10 +30,11 @@ pub struct Guard {
     /// Whether the compiler knew that it was building an executable.
     in_executable: bool,
     masks: cpu::Masks,
+    on_pass: Option<Action>,
     on_refusal: Option<Action>,
     record: &'static [u8],
     needs: Needs,
-    missing: [AtomicU32; 4],
+    missing: SharedSet,
 }
 
 impl Guard {
@@ -41,29 +44,44 @@ impl Guard {
             warns: requirement.site.options.warns(),
             in_executable: requirement.site.in_executable(),
             masks: cpu::masks(requirement.needs.required),
-            on_refusal: None,
+            on_pass: if requirement.site.options.hint_unused {
+                Some(entry::hint_unused)
+            } else {
+                None
+            },
+            on_refusal: if requirement.site.fallback().is_some() {
+                Some(entry::fall_back)
+            } else {
+                None
+            },
             record,
             needs: requirement.needs,
-            missing: [const { AtomicU32::new(0) }; 4],
+            missing: SharedSet::new(),
         }
     }
 
     /// Makes it a library's guard, which does this instead of printing and exiting.
     #[track_caller]
     pub const fn in_library(self, on_refusal: Action) -> Guard {
-        assert!(!self.warns, "a library's guard takes only `require` and `help`");
+        assert!(
+            !self.warns && self.on_pass.is_none() && self.on_refusal.is_none(),
+            "a library's guard takes only `require` and `help`"
+        );
         Guard { on_refusal: Some(on_refusal), ..self }
     }
 
     /// The start-up hook. It may be called more than once.
     #[inline(always)]
     pub fn start(&'static self, process: &os::Process) {
-        if self.state.load(Acquire) == UNCHECKED && !self.passes(process) {
-            match self.on_refusal {
-                // SAFETY: an action asks only to be called from the hook.
-                Some(action) => unsafe { action(self, process) },
-                None => self.report(process, self.tone(), &[]),
-            }
+        if self.state.load(Acquire) != UNCHECKED {
+            return;
+        }
+        let passes = self.passes(process);
+        match if passes { self.on_pass } else { self.on_refusal } {
+            // SAFETY: an action asks only to be called from the hook.
+            Some(action) => unsafe { action(self, process) },
+            None if passes => {}
+            None => self.report(process, self.tone(), &[]),
         }
     }
 
@@ -83,12 +101,9 @@ impl Guard {
     #[cold]
     #[inline(never)]
     fn decide(&self, process: &os::Process) -> bool {
-        let mut missing = self.verdict(process).missing.0;
-        let passes = missing == 0;
-        for word in &self.missing {
-            word.store(missing as u32, Relaxed);
-            missing >>= 32;
-        }
+        let missing = self.verdict(process).missing;
+        let passes = missing.is_empty();
+        self.missing.store(missing);
         self.state.store(if passes { PASSED } else { REFUSED }, Release);
         passes
     }
@@ -99,7 +114,7 @@ impl Guard {
     }
 
     pub fn missing(&self) -> Set {
-        Set(self.missing.iter().rfold(0, |set, word| set << 32 | u128::from(word.load(Relaxed))))
+        self.missing.load()
     }
 
     #[inline(never)]
@@ -108,7 +123,7 @@ impl Guard {
         // The variables may have changed since the verdict.
         verdict.missing = self.missing();
         cpu::identify(&mut verdict.machine);
-        let record = Record(self.record);
+        let record = self.record();
         Message { arch: ARCH, record, needs: &self.needs, verdict: &verdict, tone }.write(text);
     }
 
@@ -120,8 +135,31 @@ impl Guard {
     /// What a program's guard does: exit if it may, and else warn.
     pub fn tone(&self) -> Tone {
         // A library has no right to end someone else's process.
-        let exits = !self.warns && (self.in_executable || os::is_executable());
-        if exits { Tone::Refusal } else { Tone::Warning }
+        if !self.warns && self.is_in_executable() { Tone::Refusal } else { Tone::Warning }
+    }
+
+    pub fn is_in_executable(&self) -> bool {
+        self.in_executable || os::is_executable()
+    }
+
+    pub fn record(&self) -> Record<'static> {
+        Record(self.record)
+    }
+
+    /// Prints the hint about unused features, once in a process.
+    pub fn hint(&self, process: &os::Process) {
+        static PRINTED: AtomicBool = AtomicBool::new(false);
+        let dispatched =
+            Spec::parse(ARCH.table(), self.record().get("dispatched")).unwrap_or_default().named;
+        let compiled = (self.needs.required - self.needs.own) | self.needs.given;
+        let hint = Hint::new(ARCH, query::machine(process).usable(ARCH), compiled, dispatched);
+        if let Some(hint) = hint.filter(|_| !PRINTED.load(Relaxed)) {
+            PRINTED.store(true, Relaxed);
+            let mut buffer = [0; 1024];
+            let mut text = Text::new(&mut buffer);
+            hint.write(ARCH, text.bytes(self.record().get("program")).str(": "));
+            os::report(text.byte(b'\n').written());
+        }
     }
 
     /// Prints the message and then `more`. After a refusal it exits.

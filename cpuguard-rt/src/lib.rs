@@ -10,12 +10,15 @@
 mod arch;
 pub mod detect;
 pub mod entry;
+pub mod fallback;
 pub mod guard;
+pub mod hint;
 pub mod library;
 pub mod machine;
 pub mod message;
 pub mod options;
 pub mod platform;
+pub mod query;
 pub mod record;
 pub mod requirement;
 pub mod returned;
@@ -24,6 +27,7 @@ pub mod sigill;
 pub mod spec;
 pub mod table;
 pub mod text;
+pub mod tier;
 pub mod variables;
 pub mod verdict;
 

@@ -23,6 +23,9 @@ pub struct Options {
     pub require: Architectures,
     pub help: &'static str,
     pub on_missing: &'static str,
+    pub fallback: &'static str,
+    pub hint_unused: bool,
+    pub dispatched: Architectures,
 }
 
 macro_rules! setters {
@@ -37,7 +40,14 @@ macro_rules! setters {
 }
 
 setters!(Architectures { x86_64: Str, aarch64: Str, x86: Str, riscv64: Str, powerpc64: Str });
-setters!(Options { require: Architectures, help: Str, on_missing: Str });
+setters!(Options {
+    require: Architectures,
+    help: Str,
+    on_missing: Str,
+    fallback: Str,
+    hint_unused: bool,
+    dispatched: Architectures
+});
 
 impl Architectures {
     pub const NONE: Architectures =
@@ -60,12 +70,19 @@ impl Architectures {
 }
 
 impl Options {
-    pub const DEFAULT: Options =
-        Options { require: Architectures::NONE, help: "", on_missing: "exit" };
+    pub const DEFAULT: Options = Options {
+        require: Architectures::NONE,
+        help: "",
+        on_missing: "exit",
+        fallback: "",
+        hint_unused: false,
+        dispatched: Architectures::NONE,
+    };
 
     #[track_caller]
     pub const fn checked(self) -> Options {
         checked("help", self.help);
+        checked("fallback", self.fallback);
         checked("on_missing", self.on_missing);
         self
     }
@@ -88,6 +105,12 @@ pub const fn checked(key: &str, value: &'static str) -> &'static str {
         message.str("`on_missing` is \"exit\" or \"warn\", not \"").excerpt(bytes);
         message.str("\"; did you mean \"").str(if is_like_warn { "warn" } else { "exit" });
         message.str("\"?").fail();
+    } else if same(name, b"fallback")
+        && (matches!(bytes, [b'/' | b'\\', ..] | [_, b':', ..]) || bytes.len() > 255)
+    {
+        message
+            .str("`fallback` is a path of up to 255 bytes, relative to the program's own file")
+            .fail();
     } else if bytes.len() > LONGEST_HELP {
         message.str("`").str(key).str("` is longer than 4096 bytes").fail();
     } else if until(bytes, 0).0.len() < bytes.len() {

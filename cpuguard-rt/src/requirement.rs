@@ -48,6 +48,8 @@ pub struct Site {
     pub binary: Option<&'static str>,
     pub version: Option<&'static str>,
     pub is_test: bool,
+    /// What `cargo cpuguard build` adds to the binary's name to name the next variant.
+    pub next_variant: Option<&'static str>,
     pub options: Options,
 }
 
@@ -72,6 +74,15 @@ impl Site {
     /// Whether the compiler knows that it is building an executable.
     pub const fn in_executable(&self) -> bool {
         self.binary.is_some() || self.is_test
+    }
+
+    /// The fallback's name, in two parts.
+    pub const fn fallback(&self) -> Option<[&'static str; 2]> {
+        match (self.binary, self.next_variant) {
+            (Some(binary), Some(suffix)) => Some([binary, suffix]),
+            _ if self.options.fallback.is_empty() => None,
+            _ => Some([self.options.fallback, ""]),
+        }
     }
 
     #[track_caller]
@@ -151,6 +162,14 @@ impl Requirement {
         self.write_built_for(text.byte(0).str("built-for="));
         write_field(text.byte(0), "help", options.help);
         write_field(text, "on-missing", if options.warns() { "warn" } else { "" });
+        if let Some([name, suffix]) = self.site.fallback() {
+            text.str("fallback=").str(name).str(suffix).byte(0);
+        }
+        let dispatched = options.dispatched.select(build.arch).enabled(build.arch.table());
+        if !dispatched.is_empty() {
+            build.arch.table().write(dispatched, " ", text.str("dispatched="));
+            text.byte(0);
+        }
         text.byte(0);
     }
 

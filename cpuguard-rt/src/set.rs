@@ -1,6 +1,8 @@
 //! Sets of features, as positions in one architecture's table.
 
 use core::ops::{BitAnd, BitOr, BitOrAssign, Sub};
+use core::sync::atomic::AtomicU32;
+use core::sync::atomic::Ordering::Relaxed;
 
 /// Features of one [`Table`](crate::Table), one bit per row.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -100,5 +102,25 @@ impl Sub for Set {
 impl FromIterator<Set> for Set {
     fn from_iter<I: IntoIterator<Item = Set>>(sets: I) -> Set {
         sets.into_iter().fold(Set::EMPTY, Set::or)
+    }
+}
+
+/// A set that racing threads store with one value, and publish through a flag of their own.
+pub struct SharedSet([AtomicU32; 4]);
+
+impl SharedSet {
+    pub const fn new() -> SharedSet {
+        SharedSet([const { AtomicU32::new(0) }; 4])
+    }
+
+    pub fn store(&self, Set(mut bits): Set) {
+        for word in &self.0 {
+            word.store(bits as u32, Relaxed);
+            bits >>= 32;
+        }
+    }
+
+    pub fn load(&self) -> Set {
+        Set(self.0.iter().rfold(0, |bits, word| bits << 32 | u128::from(word.load(Relaxed))))
     }
 }

@@ -83,19 +83,27 @@ impl Spec {
 impl UnknownWord<'_> {
     pub const LONGEST_EXPLANATION: usize = 256;
 
+    /// The first architecture on which the word does mean something.
+    pub const fn owner(self) -> Option<Arch> {
+        let mut arches: &[Arch] = &Arch::KNOWN;
+        while let [arch, rest @ ..] = arches {
+            if Spec::parse(arch.table(), self.0).is_ok() {
+                return Some(*arch);
+            }
+            arches = rest;
+        }
+        None
+    }
+
     /// Says that the word means nothing on any of `arches`, and what was probably meant.
     pub const fn explain(self, arches: &[Arch], text: &mut Text) {
         text.str("unknown feature or level `").excerpt(self.0).str("`");
         if let [arch] = arches {
             text.str(" for ").str(arch.name());
         }
-        let mut others: &[Arch] = &Arch::KNOWN;
-        while let [other, rest @ ..] = others {
-            if Spec::parse(other.table(), self.0).is_ok() {
-                text.str("; it belongs to ").str(other.name());
-                return;
-            }
-            others = rest;
+        if let Some(owner) = self.owner() {
+            text.str("; it belongs to ").str(owner.name());
+            return;
         }
         let (mut best, mut left): ((&[u8], usize), _) = ((&[], usize::MAX), arches);
         while let [arch, rest @ ..] = left {

@@ -28,6 +28,7 @@ fn site(arch: Arch, cpu: &'static str, enabled: &str) -> Site {
         binary: None,
         version: Some("1.4.0"),
         is_test: false,
+        next_variant: None,
         options: Options::DEFAULT,
     }
 }

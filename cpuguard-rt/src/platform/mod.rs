@@ -65,6 +65,24 @@ pub mod loader;
 #[cfg_attr(guard_gate = "plain", path = "gate/plain.rs")]
 pub mod gate;
 
+#[cfg_attr(
+    any(guard_os = "linux", guard_os = "android", guard_os = "apple"),
+    path = "restart/exec.rs"
+)]
+#[cfg_attr(guard_os = "windows", path = "restart/windows.rs")]
+#[cfg_attr(any(guard_os = "elf", guard_os = "none"), path = "restart/none.rs")]
+pub mod restart;
+
+#[cfg_attr(
+    all(target_arch = "x86_64", any(guard_os = "linux", guard_os = "android")),
+    path = "cpu/amx_linux.rs"
+)]
+#[cfg_attr(
+    not(all(target_arch = "x86_64", any(guard_os = "linux", guard_os = "android"))),
+    path = "cpu/amx_free.rs"
+)]
+pub mod amx;
+
 #[path = "hook/stub.rs"]
 mod stub;
 

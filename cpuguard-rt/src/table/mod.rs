@@ -129,6 +129,11 @@ impl Table {
         Set(Set::of(self.probes.len()).0 - 1)
     }
 
+    /// What every machine of the architecture has.
+    pub const fn lowest_level(&self) -> Set {
+        if let [lowest, ..] = self.level_sets { *lowest } else { Set::EMPTY }
+    }
+
     /// The feature that `word` spells, in any known spelling.
     pub const fn feature(&self, word: &[u8]) -> Option<Set> {
         match look_up(word, &self.features, &self.aliases, self.alias_rows) {

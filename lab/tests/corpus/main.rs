@@ -3,6 +3,7 @@
 mod cpu_names;
 mod dumps;
 mod texts;
+mod topology;
 
 use std::collections::HashMap;
 use std::path::Path;

@@ -200,19 +200,16 @@ fn the_core_is_portable_on_every_platform() {
         // It calls the system alone, and no code that the user's flags could reach.
         for symbol in llvm("nm").args(["-u", "-j"]).arg(&core).run().stdout.lines() {
             assert!(
-                !symbol.contains("_ZN")
-                    && !symbol.contains("_RN")
-                    
-                    && !symbol.ends_with("ti3"),
+                !symbol.contains("_ZN") && !symbol.contains("_RN") && !symbol.ends_with("ti3"),
                 "{target}: {symbol}"
             );
         }
         let stub = llvm("objdump").args(["-d", "--no-show-raw-insn"]).arg(&own).run().stdout;
         let stub = stub.split("\n\n").find(|function| {
-            function
-                .lines()
-                .next()
-                .is_some_and(|name| ["cpuguard_stub", "<ltmp0>"].iter().any(|stub| name.contains(stub)) && name.ends_with(">:"))
+            function.lines().next().is_some_and(|name| {
+                ["cpuguard_stub", "<ltmp0>"].iter().any(|stub| name.contains(stub))
+                    && name.ends_with(">:")
+            })
         });
         assert!(
             target.starts_with("powerpc") || stub.is_some_and(|stub| stub.lines().count() < 16),

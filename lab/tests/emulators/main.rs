@@ -3,6 +3,8 @@
 mod baselines;
 mod builds;
 mod cross;
+mod fallback;
+mod host;
 mod libraries;
 mod toolchains;
 mod windows;

@@ -15,6 +15,8 @@ pub fn passes(masks: &Masks) -> bool {
     *masks
 }
 
+pub use features as cached_features;
+
 pub fn features() -> Machine {
     darwin::aarch64(os::sysctl, darwin::APPLE_M1.when(cfg!(target_os = "macos")))
 }

@@ -24,6 +24,8 @@ pub fn passes(masks: &Masks) -> bool {
     masks.pass(getauxval(AT_HWCAP), getauxval(AT_HWCAP2))
 }
 
+pub use features as cached_features;
+
 pub fn features() -> Machine {
     let mut names = [[0; 65]; 6];
     uname(&mut names);

@@ -12,6 +12,8 @@ pub fn passes(masks: &Masks) -> bool {
     *masks
 }
 
+pub use features as cached_features;
+
 pub fn features() -> Machine {
     Machine::UNKNOWN
 }

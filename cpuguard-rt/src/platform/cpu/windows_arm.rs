@@ -25,6 +25,8 @@ pub fn passes(masks: &Masks) -> bool {
     *masks
 }
 
+pub use features as cached_features;
+
 pub fn features() -> Machine {
     let mut version = [0; 69];
     version[0] = size_of_val(&version) as u32;

@@ -15,6 +15,8 @@ use crate::{Arch, Machine, Set};
 enum Live {
     /// Takes the C library's word where it has one, and makes no system call.
     Quick,
+    /// The same, but it asks the OS where XCR0 understates.
+    Cached,
     /// Asks the CPU itself, as any refusal must.
     Certain,
 }
@@ -40,7 +42,7 @@ impl Cpu for Live {
 
     #[inline(always)]
     fn cached(&self, leaf: Leaf) -> Option<Registers> {
-        if *self == Live::Quick { cpuid_cache::read(leaf) } else { None }
+        if *self == Live::Certain { None } else { cpuid_cache::read(leaf) }
     }
 
     fn in_long_mode(&self) -> bool {
@@ -59,6 +61,10 @@ pub fn passes(masks: &Masks) -> bool {
 
 pub fn features() -> Machine {
     x86::features(&Live::Certain)
+}
+
+pub fn cached_features() -> Machine {
+    x86::features(&Live::Cached)
 }
 
 pub fn identify(machine: &mut Machine) {

@@ -2,7 +2,9 @@
 
 use core::ffi::{c_char, c_int};
 
-pub use super::auxv::{environment, is_executable, is_privileged, translator, xcr0};
+pub use super::auxv::{
+    environment, is_executable, is_privileged, own_file, started_as, translator, xcr0,
+};
 pub use super::unix::{Process, fail, host_symbol};
 
 const ANDROID_LOG_ERROR: c_int = 6;

@@ -10,6 +10,7 @@ const MH_EXECUTE: u32 = 2;
 
 unsafe extern "C" {
     safe fn _NSGetEnviron() -> *const Strings;
+    fn _NSGetExecutablePath(path: *mut u8, size: &mut u32) -> c_int;
     safe fn issetugid() -> c_int;
     fn sysctlbyname(
         name: *const u8,
@@ -33,6 +34,17 @@ pub fn is_privileged() -> bool {
 
 pub fn is_executable() -> bool {
     __dso_handle[3] == MH_EXECUTE
+}
+
+/// Writes the path that was given to `execve` into a buffer of zeros.
+pub fn started_as(path: &mut [u8; 4096]) {
+    // SAFETY: the size is the buffer's.
+    unsafe { _NSGetExecutablePath(path.as_mut_ptr(), &mut 4096) };
+}
+
+/// macOS tells only the path that the program was started by.
+pub fn own_file(_path: &mut [u8; 4096]) -> bool {
+    false
 }
 
 /// Fills `value` from the key `name`, which ends in NUL. False if there is no such key.

@@ -23,22 +23,41 @@ unsafe extern "C" {
 }
 
 pub struct Process {
-    environment: Strings,
+    pub environment: Strings,
+    /// Null if the loader did not pass them.
+    arguments: Strings,
 }
 
 impl Process {
     /// # Safety
     /// The arguments are the second and third that the loader gave an initialiser.
-    pub unsafe fn starting(_argv: *const (), envp: *const ()) -> Option<Process> {
+    pub unsafe fn starting(argv: *const (), envp: *const ()) -> Option<Process> {
         // glibc has yet to set `environ` when it runs `.preinit_array`.
         Some(match INITIALISERS_GET_ARGUMENTS {
-            true => Process { environment: envp.cast() },
+            true => Process { environment: envp.cast(), arguments: argv.cast() },
             false => Process::running(),
         })
     }
 
     pub fn running() -> Process {
-        Process { environment: os::environment() }
+        Process { environment: os::environment(), arguments: core::ptr::null() }
+    }
+
+    /// Only for the hook of an executable.
+    pub fn arguments(&self) -> Option<Strings> {
+        if !self.arguments.is_null() {
+            return Some(self.arguments);
+        }
+        // The kernel puts the count, the arguments and a null just below the first environment,
+        // above every stack frame. An environment that is anywhere else has been replaced.
+        if self.environment.addr() < core::ptr::from_ref(self).addr() {
+            return None;
+        }
+        // SAFETY: the walk ends at the count, which is smaller than any address.
+        unsafe {
+            let end = self.environment.sub(1);
+            (0..).find(|&count| (*end.sub(count + 1)).addr() == count).map(|count| end.sub(count))
+        }
     }
 
     /// What follows `prefix` in the first entry of the environment that starts with it.
@@ -69,19 +88,26 @@ impl Process {
 
     /// Copies what fits of a variable, and returns its whole length.
     pub fn variable(&self, name: &CStr, buffer: &mut [u8]) -> usize {
-        let Some(mut at) = self.after(name.to_bytes().iter().copied().chain([b'='])) else {
-            return 0;
-        };
-        let mut value = Text::new(buffer);
+        let value = self.after(name.to_bytes().iter().copied().chain([b'=']));
         // SAFETY: the value is the end of a C string in the environment.
-        unsafe {
-            while *at != 0 {
-                value.byte(*at);
-                at = at.add(1);
-            }
-        }
-        value.length()
+        unsafe { copy_string(value.unwrap_or_default(), buffer) }
     }
+}
+
+/// Copies what fits, and returns the whole length.
+///
+/// # Safety
+/// `string` is null or ends in NUL.
+pub unsafe fn copy_string(mut string: *const u8, buffer: &mut [u8]) -> usize {
+    let mut copy = Text::new(buffer);
+    // SAFETY: it stops at the NUL.
+    unsafe {
+        while !string.is_null() && *string != 0 {
+            copy.byte(*string);
+            string = string.add(1);
+        }
+    }
+    copy.length()
 }
 
 /// Writes to standard error, unless that would block for long or raise SIGPIPE.

@@ -20,7 +20,7 @@ const IMAGE_FILE_MACHINE_ARM64: u16 = 0xaa64;
 #[link(name = "kernel32")]
 unsafe extern "system" {
     fn GetEnvironmentVariableA(name: *const c_char, value: *mut u8, size: u32) -> u32;
-    safe fn GetStdHandle(which: u32) -> Handle;
+    pub safe fn GetStdHandle(which: u32) -> Handle;
     pub safe fn GetCurrentProcess() -> Handle;
     fn GetFileType(file: Handle) -> u32;
     fn GetModuleHandleA(name: *const c_char) -> Handle;

@@ -1,0 +1,141 @@
+//! `fallback`. A new program leaves the emulator, so `CPUGUARD_SIMULATE` stands in for an old CPU.
+
+use std::ffi::OsStr;
+use std::fs;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::{PermissionsExt, symlink};
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use cpuguard_lab::tools::{MINGW, wine};
+use cpuguard_lab::{Project, Run};
+
+const REPORT: &str = r#"fn main() {
+    let variables = Vec::from_iter(std::env::vars_os().map(|(name, _)| name));
+    println!("{:?} {variables:?} {}", Vec::from_iter(std::env::args_os()), std::process::id());
+    std::process::exit(7)
+}"#;
+
+/// A folder in which `first` falls back to `sub/second`, which falls back to `../third`.
+fn chain(name: &str, target: &str, suffix: &str) -> PathBuf {
+    let project = Project::new(name).target(target);
+    let folder = project.folder.join("bin");
+    fs::create_dir_all(folder.join("sub")).unwrap();
+    for (file, options) in [
+        ("first", r#"require(x86_64 = "popcnt"), fallback = "sub/second""#),
+        ("sub/second", r#"require(x86_64 = "ssse3"), fallback = "../third""#),
+        ("third", ""),
+        ("cycle", r#"require(x86_64 = "popcnt"), fallback = "cycle""#),
+    ] {
+        let source = format!(
+            "cpuguard::guard!({options}); {}",
+            REPORT.replace("println!(\"", &format!("println!(\"{file} "))
+        );
+        fs::rename(project.clone().main(&source).build(), folder.join(format!("{file}{suffix}")))
+            .unwrap();
+    }
+    folder
+}
+
+fn old(program: impl AsRef<Path>) -> Command {
+    let mut command = Command::new(program.as_ref());
+    command.env_clear().env("CPUGUARD_SIMULATE", "x86-64").current_dir("/");
+    command
+}
+
+#[test]
+fn the_fallback_takes_the_programs_place() {
+    for target in ["x86_64-unknown-linux-gnu", "x86_64-unknown-linux-musl"] {
+        let folder = chain("chain", target, "");
+        let link = folder.with_file_name("link");
+        symlink(folder.join("first"), &link).unwrap();
+        for (simulated, lands_on) in
+            [("x86-64-v2", "first"), ("ssse3", "sub/second"), ("x86-64", "third")]
+        {
+            let mut command = old(&link);
+            command
+                .arg0("name")
+                .args([OsStr::from_bytes(b"\xff"), "".as_ref()])
+                .env("CPUGUARD_SIMULATE", simulated);
+            let child = command.stdout(Stdio::piped()).spawn().unwrap();
+            let expected = format!(
+                "{lands_on} [\"name\", \"\\xFF\", \"\"] [\"CPUGUARD_SIMULATE\"] {}\n",
+                child.id()
+            );
+            let output = child.wait_with_output().unwrap();
+            assert_eq!(
+                (String::from_utf8(output.stdout).unwrap(), output.status.code()),
+                (expected, Some(7))
+            );
+        }
+
+        old(folder.join("cycle"))
+            .run()
+            .refuses("popcnt")
+            .says("all\nIts fallback, cycle, was not started: the fallbacks form a cycle.\n");
+        fs::set_permissions(folder.join("third"), fs::Permissions::from_mode(0o644)).unwrap();
+        old(&link)
+            .run()
+            .refuses("sse3 ssse3")
+            .says("../third, was not started: the system cannot run it");
+        // Neither the working directory nor PATH is searched.
+        let elsewhere = folder.with_file_name("first");
+        fs::copy(folder.join("first"), &elsewhere).unwrap();
+        old(elsewhere)
+            .current_dir(&folder)
+            .env("PATH", &folder)
+            .run()
+            .refuses("popcnt")
+            .says("it is not beside this program");
+    }
+}
+
+#[test]
+fn under_wine() {
+    let folder = chain("chain-wine", MINGW, ".exe");
+    for (simulated, lands_on) in
+        [("x86-64-v2", "first"), ("ssse3", "sub/second"), ("x86-64", "third")]
+    {
+        let outcome = wine(folder.join("first.exe"))
+            .args(["two words", "é\""])
+            .env("CPUGUARD_SIMULATE", simulated)
+            .env("LC_ALL", "C.UTF-8")
+            .current_dir("/")
+            .run();
+        assert!(
+            outcome
+                .exits(7)
+                .says(r#"first.exe", "two words", "é\""]"#)
+                .stdout
+                .starts_with(lands_on),
+            "{outcome:?}"
+        );
+    }
+    wine(folder.join("cycle.exe"))
+        .env("CPUGUARD_SIMULATE", "x86-64")
+        .run()
+        .refuses("popcnt")
+        .says("form a cycle");
+    fs::remove_file(folder.join("third.exe")).unwrap();
+    wine(folder.join("first.exe"))
+        .env("CPUGUARD_SIMULATE", "x86-64")
+        .run()
+        .exits(78)
+        .says("not beside this program");
+}
+
+#[test]
+fn other_programs_carry_none_of_it() {
+    let holds = |options, text: &str| {
+        fs::read(Project::new("lean").options(options).build())
+            .unwrap()
+            .windows(text.len())
+            .any(|window| window == text.as_bytes())
+    };
+    assert!(
+        holds("fallback = \"x\"", "was not started")
+            && !holds("", "was not started")
+            && !holds("", "execve")
+    );
+}
