@@ -1,5 +1,5 @@
 /// Makes `require()` of this napi-rs add-on throw an `Error` on an unsuitable CPU. Its `message` is
-/// the refusal, and its `code` is `ERR_UNSUPPORTED_CPU`. It takes [`guard!`]'s `require` and `help`.
+/// the refusal, and its `code` is `ERR_UNSUPPORTED_CPU`. It takes [`guard!`](crate::guard!)'s `require` and `help`.
 ///
 /// ```
 /// cpuguard::node!(help = "npm install myaddon-compat");

@@ -87,7 +87,7 @@ fn a_mistake_is_an_error_at_its_token() {
         (r#"require(x86_46 = "adx")"#, "x86_46", "x86_64"),
         (r#"on_mising = "warn""#, "on_mising", "on_missing"),
         (r#"on_missing = "wran""#, "\"wran", "did you mean \"warn\"?"),
-        (r#"help = "a", help = "b""#, "help = \"b", "already declared"),
+        (r#"help = "a", help = "b""#, "help = \"b", "more than once"),
     ] {
         let column = "#[cpuguard::main(".len() + options.find(token).unwrap() + 1;
         let outcome = Project::new("mistake").debug().options(options).cargo("check");

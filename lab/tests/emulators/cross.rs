@@ -178,7 +178,7 @@ fn the_core_is_portable_on_every_platform() {
         // The disassembler for x86 knows every instruction, and that for POWER too.
         let newer: &[&str] = match target.split('-').next().unwrap() {
             "x86_64" | "i686" => &[
-                "v", "k", "lzcnt", "popcnt", "andn", "shlx", "shrx", "sarx", "rorx", "bzhi", "bls",
+                "v", "k", "lzcnt", "popcnt", "andnl", "andnq", "shlx", "shrx", "sarx", "rorx", "bzhi", "bls",
                 "mulx", "movbe",
             ],
             "powerpc64le" => &[

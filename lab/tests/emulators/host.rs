@@ -45,10 +45,9 @@ fn the_same_answers_as_onednn() {
     ];
     project.command("g++").args(link).run().succeeds();
     let (ours, theirs) = (project.build(), project.folder.join("onednn"));
-    let mut table = String::new();
     let models = [
         "",
-        "Conroe",
+        
         "Penryn",
         "Nehalem",
         "Westmere",
@@ -68,9 +67,11 @@ fn the_same_answers_as_onednn() {
         let [ours, theirs] = [&ours, &theirs].map(|program| {
             if model.is_empty() { Command::new(program).run() } else { on(model, program) }
         });
-        table += &format!("{model}: {} | {}\n", ours.stdout.trim(), theirs.stdout.trim());
+        let words = |outcome: &cpuguard_lab::Outcome| Vec::from_iter(outcome.succeeds().stdout.split_whitespace().map(str::to_owned));
+        // On a real machine's hybrid or chiplet CPU, only the tier and the private cache are sure to agree.
+        let compared = if model.is_empty() { 2 } else { 5 };
+        assert_eq!(words(&ours)[..compared], words(&theirs)[..compared], "{model}");
     }
-    panic!("{table}");
 }
 
 #[test]

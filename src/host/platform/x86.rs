@@ -92,20 +92,27 @@ pub fn decode(reader: impl CpuIdReader, count_cores: impl FnOnce() -> Option<usi
         };
         topology.add_cache(cache.level().into(), bytes, sharing);
     }
-    if topology.caches[0].is_none() {
-        let (first, later) =
-            (cpuid.get_l1_cache_and_tlb_info(), cpuid.get_l2_l3_cache_and_tlb_info());
-        topology.add_cache(1, first.map_or(0, |info| usize::from(info.dcache_size()) << 10), 1);
-        topology.add_cache(
-            2,
-            later.as_ref().map_or(0, |info| usize::from(info.l2cache_size()) << 10),
-            1,
-        );
-        topology.add_cache(
-            3,
-            later.map_or(0, |info| usize::from(info.l3cache_size()) << 19),
-            cores,
-        );
+    for (level, bytes) in older_sizes(&cpuid) {
+        if topology.cache_per_core(level).is_none() {
+            topology.add_cache(level, bytes, if level == 3 { cores } else { 1 });
+        }
     }
     topology
+}
+
+/// Levels and sizes from AMD's older leaves, then from the descriptors of Intel's 32-bit CPUs.
+fn older_sizes(cpuid: &CpuId<impl CpuIdReader>) -> impl Iterator<Item = (usize, usize)> {
+    let (first, later) = (cpuid.get_l1_cache_and_tlb_info(), cpuid.get_l2_l3_cache_and_tlb_info());
+    let sizes = [
+        (1, first.map_or(0, |info| usize::from(info.dcache_size()) << 10)),
+        (2, later.as_ref().map_or(0, |info| usize::from(info.l2cache_size()) << 10)),
+        (3, later.map_or(0, |info| usize::from(info.l3cache_size()) << 19)),
+    ];
+    let described = cpuid.get_cache_info().into_iter().flatten().filter_map(|descriptor| {
+        let (name, size) = descriptor.desc().split_once(" cache: ")?;
+        let level = ["1st-level data", "2nd-level", "3rd-level"].iter().position(|known| *known == name)? + 1;
+        let (number, unit) = size.split_at(size.find(|letter: char| !letter.is_ascii_digit())?);
+        Some((level, number.parse::<usize>().ok()? << if unit[1..].starts_with('M') { 20 } else { 10 }))
+    });
+    sizes.into_iter().chain(described)
 }
