@@ -5,7 +5,7 @@ use std::process::ExitCode;
 use clap::{ColorChoice, Parser, Subcommand};
 
 use crate::output::{self, Report};
-use crate::{host, inspect};
+use crate::{audit, host, inspect};
 
 /// Inspects, audits, rehearses and builds releases for the CPUs that they must run on
 #[derive(Parser)]
@@ -30,6 +30,8 @@ enum Command {
     Host(host::Arguments),
     /// Show what a guarded file requires, and whether it runs on a CPU. Never runs it
     Inspect(inspect::Arguments),
+    /// Check that the machine code, C and assembly included, stays within the baseline
+    Audit(audit::Arguments),
 }
 
 pub fn run() -> ExitCode {
@@ -41,6 +43,7 @@ pub fn run() -> ExitCode {
     let report = match arguments.command {
         Command::Host(arguments) => host::run(arguments),
         Command::Inspect(arguments) => inspect::run(arguments),
+        Command::Audit(arguments) => audit::run(arguments),
     };
     report.unwrap_or_else(Report::of_error).print(arguments.json)
 }

@@ -3,10 +3,15 @@
 #![doc(hidden)]
 #![deny(unsafe_code)]
 
+mod audit;
 pub mod cli;
+mod code;
 mod host;
 pub mod input;
 mod inspect;
+mod limit;
 mod output;
 pub mod pasted;
+mod project;
 pub mod records;
+mod symbols;

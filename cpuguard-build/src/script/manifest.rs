@@ -12,7 +12,7 @@ use crate::{cargo, words};
 /// Replaces the manifest's baseline.
 pub const BASELINE_VARIABLE: &str = "CPUGUARD_BASELINE";
 
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Settings {
     /// By architecture or triple. A package's entries come before its workspace's.
     baselines: Vec<(String, Baseline)>,

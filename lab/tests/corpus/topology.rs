@@ -35,7 +35,11 @@ fn cache_sizes() {
             let Ok(expected @ 1..) = row[column].parse::<usize>() else { continue };
             compared += 1;
             // CPUID gives the L3 of both dies and the cores of both, which is the same per core.
-            let expected = if row["slug"].contains("magnycours") && column == "l3_kb" { 2 * expected } else { expected };
+            let expected = if row["slug"].contains("magnycours") && column == "l3_kb" {
+                2 * expected
+            } else {
+                expected
+            };
             if cache.map(|(size, _)| size) != Some(expected) {
                 differences.push(format!("{} {column}: {cache:?}, not {expected}", row["slug"]));
             }
@@ -50,7 +54,7 @@ fn sharing_and_cores() {
         ("12th-gen-intel-core-i7-12700h", [1, 1, 14], 14),
         ("intel-xeon-platinum-8180", [1, 1, 28], 28),
         ("intel-core-i7-6700k", [1, 1, 4], 4),
-        ("amd-ryzen-9-3950x", [1, 1, 8], 16),
+        ("amd-ryzen-5-3600x", [1, 1, 3], 6),
     ] {
         let (caches, counted) = topology(&row(slug));
         assert_eq!(

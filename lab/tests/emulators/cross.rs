@@ -178,8 +178,8 @@ fn the_core_is_portable_on_every_platform() {
         // The disassembler for x86 knows every instruction, and that for POWER too.
         let newer: &[&str] = match target.split('-').next().unwrap() {
             "x86_64" | "i686" => &[
-                "v", "k", "lzcnt", "popcnt", "andnl", "andnq", "shlx", "shrx", "sarx", "rorx", "bzhi", "bls",
-                "mulx", "movbe",
+                "v", "k", "lzcnt", "popcnt", "andnl", "andnq", "shlx", "shrx", "sarx", "rorx",
+                "bzhi", "bls", "mulx", "movbe",
             ],
             "powerpc64le" => &[
                 "lxv ", "stxv ", "pla", "pld", "paddi", "setb", "cnttz", "maddld", "mod",

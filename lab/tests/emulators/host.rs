@@ -47,7 +47,6 @@ fn the_same_answers_as_onednn() {
     let (ours, theirs) = (project.build(), project.folder.join("onednn"));
     let models = [
         "",
-        
         "Penryn",
         "Nehalem",
         "Westmere",
@@ -67,7 +66,9 @@ fn the_same_answers_as_onednn() {
         let [ours, theirs] = [&ours, &theirs].map(|program| {
             if model.is_empty() { Command::new(program).run() } else { on(model, program) }
         });
-        let words = |outcome: &cpuguard_lab::Outcome| Vec::from_iter(outcome.succeeds().stdout.split_whitespace().map(str::to_owned));
+        let words = |outcome: &cpuguard_lab::Outcome| {
+            Vec::from_iter(outcome.succeeds().stdout.split_whitespace().map(str::to_owned))
+        };
         // On a real machine's hybrid or chiplet CPU, only the tier and the private cache are sure to agree.
         let compared = if model.is_empty() { 2 } else { 5 };
         assert_eq!(words(&ours)[..compared], words(&theirs)[..compared], "{model}");

@@ -110,9 +110,14 @@ fn older_sizes(cpuid: &CpuId<impl CpuIdReader>) -> impl Iterator<Item = (usize, 
     ];
     let described = cpuid.get_cache_info().into_iter().flatten().filter_map(|descriptor| {
         let (name, size) = descriptor.desc().split_once(" cache: ")?;
-        let level = ["1st-level data", "2nd-level", "3rd-level"].iter().position(|known| *known == name)? + 1;
+        let level =
+            ["1st-level data", "2nd-level", "3rd-level"].iter().position(|known| *known == name)?
+                + 1;
         let (number, unit) = size.split_at(size.find(|letter: char| !letter.is_ascii_digit())?);
-        Some((level, number.parse::<usize>().ok()? << if unit[1..].starts_with('M') { 20 } else { 10 }))
+        Some((
+            level,
+            number.parse::<usize>().ok()? << if unit[1..].starts_with('M') { 20 } else { 10 },
+        ))
     });
     sizes.into_iter().chain(described)
 }

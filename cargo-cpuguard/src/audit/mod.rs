@@ -1,0 +1,129 @@
+//! `cargo cpuguard audit`
+
+mod findings;
+mod report;
+
+use std::collections::HashSet;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use cpuguard_build::internal::{Settings, parse};
+use cpuguard_rt::Arch;
+use object::Object;
+use serde_json::json;
+
+use crate::code::image::architecture;
+use crate::input::{self, Binary};
+use crate::limit::Limit;
+use crate::output::{Answer, Report};
+use crate::{project, records};
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// Executables, shared libraries, .node files or wheels [default: build the package and audit what it makes]
+    files: Vec<PathBuf>,
+    #[command(flatten)]
+    options: Options,
+    /// The most that the files may need [default: the manifest's, else each file's record, else its target's]
+    #[arg(long, value_name = "FEATURES")]
+    baseline: Option<String>,
+    #[command(flatten)]
+    project: project::Arguments,
+}
+
+#[derive(clap::Args, Clone, Copy, Default)]
+#[group(id = "audit")]
+pub struct Options {
+    /// Fail on unknown uses too
+    #[arg(long)]
+    strict: bool,
+    /// List every function that uses a feature above the baseline
+    #[arg(long)]
+    details: bool,
+}
+
+pub fn run(arguments: Arguments) -> Result<Report> {
+    let Arguments { files, options, baseline, project } = arguments;
+    let mut work = Vec::new();
+    if files.is_empty() {
+        let project = project.open()?;
+        for artifact in project.build(&mut project.cargo(&["build"]), false)? {
+            work.push((artifact.path, project.settings(Some(&artifact.package))?));
+        }
+    } else {
+        let settings = if project.has_manifest() {
+            project.open()?.settings(None)?
+        } else {
+            Settings::default()
+        };
+        work.extend(files.into_iter().map(|file| (file, settings.clone())));
+    }
+    let mut report = Report::default();
+    let mut audited = Vec::new();
+    for (file, settings) in work {
+        audited.extend(audit(&file, baseline.as_deref(), &settings, options, &mut report)?);
+    }
+    report.json = json!({ "passed": report.answer == Answer::Yes, "files": audited });
+    Ok(report)
+}
+
+/// Adds a file's verdicts to `report`, and returns them as JSON.
+pub fn audit(
+    path: &Path,
+    baseline: Option<&str>,
+    settings: &Settings,
+    options: Options,
+    report: &mut Report,
+) -> Result<Vec<serde_json::Value>> {
+    let inputs = input::open(path)?;
+    let mut binaries = Vec::new();
+    for input in &inputs {
+        binaries.extend(input.binaries()?);
+    }
+    // A wheel may carry launchers for other systems, and a universal binary an old half.
+    let arches = Vec::from_iter(binaries.iter().filter_map(|binary| architecture(&binary.file)));
+    if !arches.is_empty() {
+        binaries.retain(|binary| architecture(&binary.file).is_some());
+    }
+    ensure!(!binaries.is_empty(), "{} holds no executable or library", path.display());
+    let is_bundle = inputs.iter().any(|input| input.is_bundled);
+    let imported: HashSet<Vec<u8>> =
+        binaries.iter().filter(|_| is_bundle).flat_map(imports).collect();
+
+    let mut audited = Vec::new();
+    for binary in &binaries {
+        let (arch, records) =
+            (architecture(&binary.file).unwrap_or(Arch::Other), records::read(binary)?);
+        let is_for_other_half = |text: &&str| {
+            parse(arch, text).is_err() && arches.iter().any(|&other| parse(other, text).is_ok())
+        };
+        let limit = Limit::of(
+            binary,
+            arch,
+            &records,
+            baseline.filter(|text| arch != Arch::Other && !is_for_other_half(text)),
+            settings,
+        )?;
+        let findings =
+            findings::find(binary, limit, &records, &imported, settings, options.details);
+        audited.push(report::write(
+            &findings.with_context(|| format!("cannot audit {}", binary.name))?,
+            options,
+            binaries.len() > 8,
+            report,
+        ));
+    }
+    if binaries.len() > 8 {
+        report.line(format!("{}: {} binaries audited.", path.display(), binaries.len()));
+    }
+    Ok(audited)
+}
+
+fn imports(binary: &Binary) -> Vec<Vec<u8>> {
+    let imports = binary.file.imports().into_iter().flatten().map_while(Result::ok);
+    let names = imports.filter_map(|import| import.name().into_name());
+    let is_macho = binary.file.format() == object::BinaryFormat::MachO;
+    names
+        .map(|name| name.strip_prefix(b"_").filter(|_| is_macho).unwrap_or(name).to_vec())
+        .collect()
+}

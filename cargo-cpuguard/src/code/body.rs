@@ -1,0 +1,161 @@
+//! One function's control flow.
+
+use std::ops::Range;
+
+use super::decode::{FLAGS, Flow, Instruction, follow};
+use super::program::{Function, Program};
+
+pub struct Block {
+    pub instructions: Range<usize>,
+    pub successors: Vec<usize>,
+    pub predecessors: Vec<usize>,
+    /// It may return, or jump to another function.
+    pub leaves: bool,
+}
+
+pub struct Body {
+    /// By address.
+    pub instructions: Vec<Instruction>,
+    /// The first is the entry.
+    pub blocks: Vec<Block>,
+}
+
+impl Body {
+    /// `None` for a function too large for the analyses whose time is not linear.
+    pub fn new(program: &Program, function: &Function) -> Option<Body> {
+        const MOST_INSTRUCTIONS: u32 = 200_000;
+        if !(1..=MOST_INSTRUCTIONS).contains(&function.instructions) {
+            return None;
+        }
+        let mut instructions = Vec::with_capacity(function.instructions as usize);
+        follow(program.image, function.range.clone(), function.is_whole, true, |instruction| {
+            instructions.push(*instruction)
+        });
+        instructions.sort_unstable_by_key(|instruction| instruction.address);
+        let position = |address| {
+            instructions.binary_search_by_key(&address, |instruction| instruction.address).ok()
+        };
+        let jump = |instruction: &Instruction| {
+            matches!(instruction.flow, Flow::Jump | Flow::Branch)
+                .then(|| position(instruction.target))?
+        };
+        let falls_through =
+            Vec::from_iter(instructions.iter().enumerate().map(|(at, instruction)| {
+                let next = instruction.address + u64::from(instruction.length);
+                let goes_on = matches!(instruction.flow, Flow::Next | Flow::Branch)
+                    || instruction.flow == Flow::Call && !program.never_returns(instruction.target);
+                goes_on && instructions.get(at + 1).is_some_and(|other| other.address == next)
+            }));
+
+        let ends = (0..instructions.len())
+            .filter(|&at| !falls_through[at] || instructions[at].flow == Flow::Branch)
+            .map(|at| at + 1);
+        let mut starts =
+            Vec::from_iter(instructions.iter().filter_map(jump).chain(ends).chain([0]));
+        starts.sort_unstable();
+        starts.dedup();
+        let block_at = |at: usize| starts.partition_point(|&start| start < at);
+        let mut blocks = Vec::from_iter(starts.windows(2).map(|bounds| {
+            let last = &instructions[bounds[1] - 1];
+            let successors = falls_through[bounds[1] - 1]
+                .then_some(bounds[1])
+                .into_iter()
+                .chain(jump(last))
+                .map(block_at)
+                .collect();
+            let leaves = last.flow == Flow::Return
+                || matches!(last.flow, Flow::Jump | Flow::Branch) && jump(last).is_none();
+            Block {
+                instructions: bounds[0]..bounds[1],
+                successors,
+                predecessors: Vec::new(),
+                leaves,
+            }
+        }));
+        link(&mut blocks, &instructions);
+        (!blocks.is_empty()).then_some(Body { instructions, blocks })
+    }
+
+    pub fn of(&self, block: usize) -> &[Instruction] {
+        &self.instructions[self.blocks[block].instructions.clone()]
+    }
+
+    /// Whether the block ends by testing what could be a stored answer about the CPU: a bit, a
+    /// flag or a small enum.
+    pub fn tests_flag(&self, block: usize) -> bool {
+        let last = self.of(block).len() - 1;
+        self.blocks[block].successors.len() + usize::from(self.blocks[block].leaves) > 1
+            && (self.of(block)[last].flow == Flow::Jump || self.depends_on_flag(block, last))
+    }
+
+    /// The same, for a conditional instruction within a block.
+    pub fn depends_on_flag(&self, block: usize, at: usize) -> bool {
+        let (before, condition) = (&self.of(block)[..=at], self.of(block)[at].effect.condition);
+        // Flags that were set in an earlier block serve a second branch, as in a `match`.
+        let test = before.iter().rfind(|instruction| instruction.effect.writes & FLAGS != 0);
+        condition != 0 && test.is_none_or(|test| test.effect.tests & condition != 0)
+    }
+
+    /// Of up to 64 goals, those that the function reaches whichever way each `is_check` block
+    /// goes, if its other branches go the right way. `goals` has a bit for each that a block holds.
+    pub fn unavoidable(&self, goals: &[u64], is_check: &[bool]) -> u64 {
+        let mut reached = vec![0; self.blocks.len()];
+        let mut pending = Vec::from_iter((0..self.blocks.len()).filter(|&block| goals[block] != 0));
+        while let Some(index) = pending.pop() {
+            let (block, onward) = (
+                &self.blocks[index],
+                self.blocks[index].successors.iter().map(|&next| reached[next]),
+            );
+            let onward = match is_check[index] {
+                true if block.leaves
+                    && self.of(index).last().is_some_and(|last| last.flow == Flow::Branch) =>
+                {
+                    0
+                }
+                true => onward.reduce(|all, next| all & next).unwrap_or(0),
+                false => onward.fold(0, |any, next| any | next),
+            };
+            if reached[index] != goals[index] | onward {
+                reached[index] = goals[index] | onward;
+                pending.extend(&block.predecessors);
+            }
+        }
+        reached[0]
+    }
+
+    /// The blocks from which one of `ends` can be reached.
+    pub fn leading_to(&self, ends: impl Fn(usize) -> bool) -> Vec<bool> {
+        let mut leads = Vec::from_iter((0..self.blocks.len()).map(ends));
+        let mut pending = Vec::from_iter((0..self.blocks.len()).filter(|&block| leads[block]));
+        while let Some(block) = pending.pop() {
+            pending.extend(
+                self.blocks[block]
+                    .predecessors
+                    .iter()
+                    .filter(|&&earlier| !std::mem::replace(&mut leads[earlier], true)),
+            );
+        }
+        leads
+    }
+}
+
+/// Fills in predecessors. A block that nothing jumps to is taken for a case of the jump table before it.
+fn link(blocks: &mut [Block], instructions: &[Instruction]) {
+    let is_table = |block: &Block| {
+        let last = &instructions[block.instructions.end - 1];
+        last.flow == Flow::Jump && last.target == 0
+    };
+    for index in 0..blocks.len() {
+        for next in blocks[index].successors.clone() {
+            blocks[next].predecessors.push(index);
+        }
+    }
+    let mut table = blocks.iter().position(is_table);
+    for index in 1..blocks.len() {
+        if let Some(table) = table.filter(|_| blocks[index].predecessors.is_empty()) {
+            blocks[table].successors.push(index);
+            blocks[index].predecessors.push(table);
+        }
+        table = if is_table(&blocks[index]) { Some(index) } else { table };
+    }
+}

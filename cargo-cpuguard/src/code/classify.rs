@@ -1,0 +1,285 @@
+//! Classes each use of a feature above the baseline.
+
+use std::collections::{HashMap, HashSet};
+
+use cpuguard_rt::Set;
+
+use super::checks::Checks;
+use super::doubt::Doubt;
+use super::graph::{Graph, UNREACHED};
+use super::program::Program;
+
+/// A kernel lies within this many functions of the test that chooses it, not counting other kernels.
+const NEAREST_CALLERS: u8 = 4;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Class {
+    Required,
+    Unknown,
+    Dispatched,
+}
+
+#[derive(Clone)]
+pub struct Use {
+    pub function: usize,
+    pub features: Set,
+    pub class: Class,
+}
+
+pub struct Classified {
+    /// Required ones come first, and among them the nearest to a root.
+    pub uses: Vec<Use>,
+    /// For each node that no check guards: one step nearer to a root.
+    parents: Vec<u32>,
+    roots: HashMap<usize, Root>,
+    functions: usize,
+}
+
+#[derive(Clone, Copy)]
+pub enum Root {
+    Entry(&'static str),
+    /// A position in the image's exports.
+    Export(usize),
+}
+
+impl Classified {
+    /// How `function` is reached: the root, and the functions from it on.
+    pub fn path(&self, function: usize) -> Option<(Root, Vec<usize>)> {
+        let step = |&node: &usize| {
+            Some(self.parents[node])
+                .filter(|&parent| parent != UNREACHED && parent as usize != node)
+                .map(|parent| parent as usize)
+        };
+        let mut path = Vec::from_iter(std::iter::successors(Some(function), step));
+        let root = *self.roots.get(path.last()?)?;
+        path.retain(|&node| node < self.functions);
+        path.reverse();
+        Some((root, path))
+    }
+}
+
+/// `is_used` tells the exports that a host is expected to call from those that are merely visible.
+/// `hooks` are the start-up hooks of the file's own guards.
+pub fn classify(program: &Program, is_used: impl Fn(&[u8]) -> bool, hooks: &[u64]) -> Classified {
+    let mut classified = Classified {
+        uses: Vec::new(),
+        parents: Vec::new(),
+        roots: HashMap::new(),
+        functions: program.functions.len(),
+    };
+    if program.functions.iter().all(|function| function.features.is_empty()) {
+        return classified;
+    }
+    let checks = Checks::find(program);
+    let (graph, tables) = (Graph::new(program, &checks), &program.image.tables);
+    let entries = tables
+        .entries
+        .iter()
+        .filter(|(address, _)| !hooks.contains(address))
+        .map(|&(address, kind)| (address, Root::Entry(kind)));
+    let exports = tables
+        .exports
+        .iter()
+        .enumerate()
+        .filter(|(_, export)| is_used(&export.name))
+        .map(|(at, export)| (export.address, Root::Export(at)));
+    let roots = Vec::from_iter(
+        entries.chain(exports).filter_map(|(address, root)| Some((graph.node(address)?, root))),
+    );
+    classified.roots = roots.iter().rev().copied().collect();
+
+    let (parents, order) = graph.search(roots.iter().map(|root| root.0), |edge| !edge.is_checked);
+    let visible = roots
+        .iter()
+        .map(|root| root.0)
+        .chain(tables.exports.iter().filter_map(|export| graph.node(export.address)));
+    let (_, reachable) = graph.search(visible, |_| true);
+    let behind_checks = reachable
+        .iter()
+        .flat_map(|&node| graph.edges(node as usize))
+        .filter(|edge| edge.is_checked);
+    let (dispatchers, _) = graph.search(behind_checks.map(|edge| edge.to as usize), |_| true);
+
+    let mut judge = Judge {
+        graph: &graph,
+        doubt: Doubt::new(&graph),
+        roots: &classified.roots,
+        can_dispatch: reachable.iter().any(|&node| checks.probers.contains(&(node as usize))),
+        dispatchers: &dispatchers,
+        callers: Vec::new(),
+        hopeless: HashSet::new(),
+        assumed: vec![Set::EMPTY; graph.count()],
+    };
+    let gated =
+        |function: usize| checks.gated.get(&function).map_or(Set::EMPTY, |gated| gated.features);
+    let mut required = vec![Set::EMPTY; program.functions.len()];
+    for function in
+        order.iter().map(|&node| node as usize).filter(|&node| node < program.functions.len())
+    {
+        required[function] = judge.required(
+            function,
+            program.functions[function].features - gated(function),
+            &order,
+        );
+        if !required[function].is_empty() {
+            classified.uses.push(Use {
+                function,
+                features: required[function],
+                class: Class::Required,
+            });
+        }
+    }
+    for (function, used) in program.functions.iter().map(|function| function.features).enumerate() {
+        let is_behind_checks = parents[function] == UNREACHED && dispatchers[function] != UNREACHED;
+        let dispatched = if is_behind_checks { used } else { gated(function) };
+        let classes = [
+            (used - dispatched - required[function], Class::Unknown),
+            (dispatched, Class::Dispatched),
+        ];
+        classified.uses.extend(
+            classes
+                .into_iter()
+                .filter(|(features, _)| !features.is_empty())
+                .map(|(features, class)| Use { function, features, class }),
+        );
+    }
+    classified.parents = parents;
+    classified
+}
+
+/// Decides about functions that are reached with no sure check on the way.
+struct Judge<'a> {
+    graph: &'a Graph<'a>,
+    doubt: Doubt<'a>,
+    roots: &'a HashMap<usize, Root>,
+    /// Whether the program asks about the CPU at all. If not, no branch can be a check.
+    can_dispatch: bool,
+    /// Marks all that a sure check leads to.
+    dispatchers: &'a [u32],
+    /// Each unchecked edge backwards, sorted.
+    callers: Vec<(u32, u32)>,
+    /// Nodes, each with a number of callers, from which no plain chain that long leads up.
+    hopeless: HashSet<(usize, u8)>,
+    /// What each node's callers are already known to require.
+    assumed: Vec<Set>,
+}
+
+impl Judge<'_> {
+    fn required(&mut self, function: usize, features: Set, order: &[u32]) -> Set {
+        let open = features - self.assumed[function];
+        if !self.can_dispatch || open.is_empty() {
+            return features;
+        }
+        if self.callers.is_empty() {
+            let edges = |&node: &u32| {
+                self.graph
+                    .edges(node as usize)
+                    .iter()
+                    .filter(|edge| !edge.is_checked)
+                    .map(move |edge| (edge.to, node))
+            };
+            self.callers = order.iter().flat_map(edges).collect();
+            rayon::slice::ParallelSliceMut::par_sort_unstable(&mut self.callers[..]);
+        }
+        let depth = if self.doubt.is_ordinary(function) { 1 } else { NEAREST_CALLERS };
+        let sure = match self.is_exposed(function, depth) {
+            true => open - self.doubt.of_uses(function, open),
+            false => Set::EMPTY,
+        };
+        self.assume(function, sure);
+        (features - open) | sure
+    }
+
+    /// Whoever compiled for some of a level compiled for all of it.
+    fn assume(&mut self, function: usize, features: Set) {
+        let table = self.graph.program.image.arch.table();
+        let level = table
+            .level_sets
+            .iter()
+            .zip(&table.level_sets[1..])
+            .rfind(|(lower, level)| features.meets(**level - **lower));
+        let features = table.close(features) | level.map_or(Set::EMPTY, |(_, level)| *level);
+        let mut pending = vec![function];
+        while let Some(node) = pending.pop() {
+            if !self.assumed[node].contains(features) {
+                self.assumed[node] |= features;
+                pending.extend(
+                    self.graph
+                        .edges(node)
+                        .iter()
+                        .filter(|edge| !edge.is_checked)
+                        .map(|edge| edge.to as usize),
+                );
+            }
+        }
+    }
+
+    fn features(&self, node: usize) -> Set {
+        self.graph.program.functions.get(node).map_or(Set::EMPTY, |function| function.features)
+    }
+
+    /// Whether a root, or a chain of `depth` callers, leads to `function` with nothing that could be a check.
+    fn is_exposed(&mut self, function: usize, depth: u8) -> bool {
+        let functions = self.graph.program.functions.len();
+        let (mut pending, mut seen) = (vec![(function, depth)], HashSet::from([(function, depth)]));
+        while let Some((node, left)) = pending.pop() {
+            let first = self.callers.partition_point(|&(to, _)| (to as usize) < node);
+            let callers = Vec::from_iter(
+                self.callers[first..]
+                    .iter()
+                    .take_while(|(to, _)| *to as usize == node)
+                    .map(|&(_, from)| from as usize),
+            );
+            if left == 0 || self.is_sure_root(node, &callers) {
+                return true;
+            }
+            for caller in callers {
+                let is_kernel = !(self.features(caller) - self.assumed[caller]).is_empty();
+                let state = (
+                    caller,
+                    if is_kernel { NEAREST_CALLERS } else { left - u8::from(caller < functions) },
+                );
+                if self.hopeless.contains(&state) || seen.contains(&state) {
+                    continue;
+                }
+                let could_be_checked = match caller < functions {
+                    true => self.doubt.of_edge(caller, node),
+                    // A table that holds a kernel is there to be chosen from.
+                    false => self.graph.edges(caller).iter().any(|edge| {
+                        !(self.features(edge.to as usize) - self.assumed[caller]).is_empty()
+                    }),
+                };
+                if !could_be_checked {
+                    seen.insert(state);
+                    pending.push(state);
+                }
+            }
+        }
+        self.hopeless.extend(seen);
+        false
+    }
+
+    /// C libraries often leave their kernels visible. Their own callers then decide, and one that
+    /// has none is known by its name.
+    fn is_sure_root(&self, node: usize, callers: &[usize]) -> bool {
+        match self.roots.get(&node) {
+            Some(Root::Entry(_)) => true,
+            Some(&Root::Export(at)) => {
+                let name =
+                    String::from_utf8_lossy(&self.graph.program.image.tables.exports[at].name)
+                        .to_lowercase();
+                let names_a_cpu = [
+                    "avx", "sse3", "sse4", "bmi", "fma", "haswell", "skylake", "sve", "dotprod",
+                    "armv8",
+                ]
+                .iter()
+                .any(|part| name.contains(part));
+                callers.iter().all(|&caller| caller == node)
+                    && !names_a_cpu
+                    && node < self.graph.program.functions.len()
+                    && self.dispatchers[node] == UNREACHED
+            }
+            None => false,
+        }
+    }
+}

@@ -1,0 +1,136 @@
+//! Weighs the branches that may be CPU checks. Programs keep the answer in a field or pass it as
+//! an argument, where [`super::checks`] loses it, and then choose a kernel by it.
+
+use std::collections::{HashMap, HashSet};
+
+use cpuguard_rt::Set;
+
+use super::body::Body;
+use super::checks::target_sites;
+use super::decode::Flow;
+use super::graph::Graph;
+use super::program::CALLED;
+
+/// A kernel is called within this many branches of the test that chooses it.
+const NEAREST_BRANCHES: u32 = 4;
+
+struct Examined {
+    body: Body,
+    /// Blocks that end by testing a flag, with a way on to a return whichever way that goes.
+    chooses: Vec<bool>,
+    returns: Vec<bool>,
+    /// The blocks that refer to each node, but for those that choose among addresses by a flag.
+    sites: HashMap<usize, Vec<usize>>,
+}
+
+pub struct Doubt<'a> {
+    graph: &'a Graph<'a>,
+    bodies: HashMap<usize, Option<Examined>>,
+}
+
+impl<'a> Doubt<'a> {
+    pub fn new(graph: &'a Graph) -> Doubt<'a> {
+        Doubt { graph, bodies: HashMap::new() }
+    }
+
+    fn examined(&mut self, function: usize) -> Option<&Examined> {
+        const MOST_KEPT: usize = 256;
+        if self.bodies.len() > MOST_KEPT {
+            self.bodies.clear();
+        }
+        let (graph, program) = (self.graph, self.graph.program);
+        let examine = || {
+            let body = Body::new(program, &program.functions[function])?;
+            let returns = body.leading_to(|block| body.blocks[block].leaves);
+            let chooses = (0..body.blocks.len())
+                .map(|block| forks(&body, &returns, block) && body.tests_flag(block))
+                .collect::<Vec<_>>();
+            let selects = Vec::from_iter((0..body.blocks.len()).map(|block| {
+                (0..body.of(block).len() - 1).any(|at| body.depends_on_flag(block, at))
+            }));
+            let mut sites = HashMap::<usize, Vec<usize>>::new();
+            for (target, site) in target_sites(&body) {
+                let Some(node) = graph.node(target) else { continue };
+                let is_chosen = site.is_near_end && (chooses[site.block] || selects[site.block]);
+                sites.entry(node).or_default().extend((!is_chosen).then_some(site.block));
+            }
+            Some(Examined { body, chooses, returns, sites })
+        };
+        self.bodies.entry(function).or_insert_with(examine).as_ref()
+    }
+
+    /// Whether a flag that is tested just before decides if `function` calls or takes `node`.
+    pub fn of_edge(&mut self, function: usize, node: usize) -> bool {
+        let Some(Examined { body, chooses, returns, sites }) = self.examined(function) else {
+            return true;
+        };
+        let Some(sites) = sites.get(&node) else { return false };
+        let (mut goals, mut is_check) =
+            (vec![0; body.blocks.len()], vec![false; body.blocks.len()]);
+        let mut pending =
+            std::collections::VecDeque::from_iter(sites.iter().map(|&block| (block, 0)));
+        let mut seen = HashSet::new();
+        sites.iter().for_each(|&block| goals[block] = 1);
+        while let Some((block, branches)) = pending.pop_front() {
+            for &earlier in body.blocks[block]
+                .predecessors
+                .iter()
+                .filter(|&&earlier| branches < NEAREST_BRANCHES && seen.insert(earlier))
+            {
+                is_check[earlier] = chooses[earlier];
+                match forks(body, returns, earlier) {
+                    true => pending.push_back((earlier, branches + 1)),
+                    false => pending.push_front((earlier, branches)),
+                }
+            }
+        }
+        body.unavoidable(&goals, &is_check) == 0
+    }
+
+    /// Those of `features` for which `function` has another way to do its work, chosen by a flag.
+    pub fn of_uses(&mut self, function: usize, features: Set) -> Set {
+        const LONGEST_EXIT: usize = 24;
+        let Some(Examined { body, chooses, .. }) = self.examined(function) else { return features };
+        let used = Vec::from_iter((0..body.blocks.len()).map(|block| {
+            body.of(block).iter().map(|instruction| instruction.features).collect::<Set>()
+        }));
+        // An early return is no other way. One that calls, loops or is long may be.
+        let works = body.leading_to(|block| {
+            let (instructions, successors) = (body.of(block), &body.blocks[block].successors);
+            let calls = instructions.iter().any(|instruction| instruction.flow == Flow::Call)
+                || body.blocks[block].leaves
+                    && instructions.last().is_some_and(|last| last.flow != Flow::Return);
+            let loops = successors.iter().any(|&next| next <= block && !body.blocks[next].leaves);
+            used[block].meets(features) || calls || loops || instructions.len() > LONGEST_EXIT
+        });
+        let is_check =
+            Vec::from_iter(body.blocks.iter().zip(chooses).map(|(block, &chooses)| {
+                chooses && block.successors.iter().all(|&next| works[next])
+            }));
+        // Where one feature is used for sure, the whole function was compiled for it and the others.
+        let goals = Vec::from_iter(used.iter().map(|used| u64::from(used.meets(features))));
+        features.when(body.unavoidable(&goals, &is_check) == 0)
+    }
+
+    /// Whether `function` is ordinary code that was merely compiled for a newer CPU. Nobody chooses that at run time.
+    pub fn is_ordinary(&self, function: usize) -> bool {
+        const SHORTEST: u32 = 24;
+        let (program, function) = (self.graph.program, &self.graph.program.functions[function]);
+        let callees = function
+            .targets
+            .iter()
+            .filter(|&target| target & CALLED != 0)
+            .filter_map(|target| program.function_at(target & !CALLED));
+        !function.computes
+            && function.instructions >= SHORTEST
+            && callees.into_iter().all(|callee| !program.functions[callee].computes)
+    }
+}
+
+/// Whether the block has more than one way on to a return. An assertion has not.
+fn forks(body: &Body, returns: &[bool], block: usize) -> bool {
+    let block = &body.blocks[block];
+    // A program may also end without returning, and then no way counts for more than another.
+    let ways = block.successors.iter().filter(|&&next| returns[next] || !returns[0]).count();
+    ways + usize::from(block.leaves) > 1
+}

@@ -1,0 +1,100 @@
+//! The baseline that a file is held to.
+
+use anyhow::{Result, anyhow};
+use cpuguard_build::internal::{Baseline, Settings, as_level};
+use cpuguard_rt::detect::darwin::APPLE_M1;
+use cpuguard_rt::table::x86;
+use cpuguard_rt::{Arch, Set};
+use object::BinaryFormat;
+
+use crate::input::Binary;
+use crate::records::Record;
+
+#[derive(Clone)]
+pub struct Limit {
+    pub name: String,
+    pub source: String,
+    /// What the target guarantees.
+    pub given: Set,
+    /// That, and the baseline.
+    pub allowed: Set,
+}
+
+impl Limit {
+    /// The option's baseline, else the manifest's, else the records', else the target's default.
+    pub fn of(
+        binary: &Binary,
+        arch: Arch,
+        records: &[Record],
+        option: Option<&str>,
+        settings: &Settings,
+    ) -> Result<Limit> {
+        let target = records
+            .first()
+            .map_or_else(|| usual_target(binary, arch), |record| record.get("target"));
+        let given = guaranteed(arch, &target);
+        let declared = match option {
+            Some(text) => Baseline::parse(arch, text, "--baseline").map(Some),
+            None => settings.baseline(arch, &target),
+        };
+        Ok(match declared.map_err(|error| anyhow!(error))? {
+            Some(baseline) => Limit {
+                allowed: given | baseline.allowed(arch),
+                name: baseline.text,
+                source: baseline.source,
+                given,
+            },
+            None => {
+                let required: Set = records.iter().map(Record::required).collect();
+                let source =
+                    if records.is_empty() { "the target's default" } else { "the file's record" };
+                Limit {
+                    name: as_level(arch, given, required),
+                    source: source.to_owned(),
+                    given,
+                    allowed: given | required,
+                }
+            }
+        })
+    }
+}
+
+fn usual_target(binary: &Binary, arch: Arch) -> String {
+    let system = match binary.file.format() {
+        BinaryFormat::Pe => "pc-windows-msvc",
+        BinaryFormat::MachO => "apple-darwin",
+        _ => "unknown-linux-gnu",
+    };
+    format!("{}-{system}", arch.name())
+}
+
+/// rustc's defaults, so that an audit needs no rustc.
+fn guaranteed(arch: Arch, target: &str) -> Set {
+    let table = arch.table();
+    let more = match (
+        arch.is_x86(),
+        ["windows", "darwin", "android"].into_iter().find(|system| target.contains(system)),
+    ) {
+        (true, Some("windows")) => x86::CMPXCHG16B | x86::LAHFSAHF | x86::SSE3,
+        (true, Some("darwin")) => x86::CMPXCHG16B | x86::LAHFSAHF | x86::SSE4_1,
+        (true, Some(_)) => x86::POPCNT | x86::SSE4_2,
+        (false, Some("darwin")) => APPLE_M1,
+        _ => Set::EMPTY,
+    };
+    table.close(table.lowest_level() | more)
+}
+
+#[test]
+fn the_defaults_are_those_of_rustc() {
+    for system in ["unknown-linux-gnu", "pc-windows-msvc", "apple-darwin", "linux-android"] {
+        for arch in [Arch::X86_64, Arch::Aarch64] {
+            let target = format!("{}-{system}", arch.name());
+            let given = cpuguard_build::internal::Compiler::from_environment(&target)
+                .probe(&[])
+                .unwrap()
+                .given;
+            let enforced = |set| crate::output::names(arch, arch.table().enforced(set, Set::EMPTY));
+            assert_eq!(enforced(guaranteed(arch, &target)), enforced(given), "{target}");
+        }
+    }
+}

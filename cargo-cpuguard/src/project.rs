@@ -1,0 +1,185 @@
+//! The Cargo package that a command works on.
+
+use std::io::BufReader;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use anyhow::{Context, Result, anyhow, ensure};
+use cargo_metadata::{Message, Metadata, MetadataCommand, PackageId};
+use cpuguard_build::internal::Settings;
+
+#[derive(clap::Args, Default)]
+#[command(next_help_heading = "Cargo options")]
+pub struct Arguments {
+    /// Path to Cargo.toml
+    #[arg(long, value_name = "PATH")]
+    manifest_path: Option<PathBuf>,
+    /// The package to build
+    #[arg(short, long, value_name = "NAME")]
+    package: Option<String>,
+    /// Build only this binary
+    #[arg(long, value_name = "NAME")]
+    bin: Vec<String>,
+    /// The target to build for [default: the configured one, or this machine's]
+    #[arg(long, value_name = "TRIPLE")]
+    target: Option<String>,
+    /// The profile to build with
+    #[arg(long, value_name = "NAME", default_value = "release")]
+    profile: String,
+    /// Features to turn on
+    #[arg(short = 'F', long)]
+    features: Vec<String>,
+    /// Turn on every feature
+    #[arg(long)]
+    all_features: bool,
+    /// Turn off the default features
+    #[arg(long)]
+    no_default_features: bool,
+    /// Fail if Cargo.lock would change
+    #[arg(long)]
+    locked: bool,
+    /// Do not use the network
+    #[arg(long)]
+    offline: bool,
+}
+
+pub struct Project {
+    arguments: Arguments,
+    pub metadata: Metadata,
+    configuration: cargo_config2::Config,
+    pub target: String,
+}
+
+/// A program, test or shared library that a build has made.
+pub struct Artifact {
+    pub name: String,
+    pub path: PathBuf,
+    pub package: PackageId,
+    pub folder: PathBuf,
+    pub is_executable: bool,
+}
+
+impl Arguments {
+    /// Whether the user is in a package, or has named one.
+    pub fn has_manifest(&self) -> bool {
+        let here = std::env::current_dir().unwrap_or_default();
+        self.manifest_path.is_some()
+            || self.package.is_some()
+            || here.ancestors().any(|folder| folder.join("Cargo.toml").is_file())
+    }
+
+    pub fn open(self) -> Result<Project> {
+        let mut command = MetadataCommand::new();
+        self.manifest_path.iter().for_each(|path| _ = command.manifest_path(path));
+        let metadata = command.no_deps().exec().context("cannot read the package")?;
+        let configuration =
+            cargo_config2::Config::load().context("cannot read Cargo's configuration")?;
+        let target = configuration
+            .build_target_for_config(&self.target)?
+            .first()
+            .context("no target is configured")?
+            .triple()
+            .to_owned();
+        Ok(Project { arguments: self, metadata, configuration, target })
+    }
+}
+
+impl Project {
+    /// The settings of `package`, or else of the one that the user means.
+    pub fn settings(&self, package: Option<&PackageId>) -> Result<Settings> {
+        let find = |wanted: &dyn Fn(&cargo_metadata::Package) -> bool| {
+            self.metadata.packages.iter().find(|package| wanted(package))
+        };
+        let package = match (
+            package,
+            &self.arguments.package,
+            &self.metadata.workspace_default_members[..],
+        ) {
+            (None, Some(name), _) => Some(
+                find(&|package| *package.name == *name)
+                    .with_context(|| format!("the workspace has no package `{name}`"))?,
+            ),
+            (Some(id), ..) | (None, None, [id]) => find(&|package| package.id == *id),
+            _ => None,
+        };
+        Settings::read(&self.metadata, package).map_err(|error| anyhow!(error))
+    }
+
+    /// What Cargo would pass to rustc, from the environment or its configuration.
+    pub fn rustflags(&self) -> Result<Vec<String>> {
+        Ok(self.configuration.rustflags(self.target.as_str())?.unwrap_or_default().flags)
+    }
+
+    /// Always with `--target`, which keeps the flags away from build scripts.
+    pub fn cargo(&self, words: &[&str]) -> Command {
+        let Arguments {
+            manifest_path,
+            package,
+            bin,
+            profile,
+            features,
+            all_features,
+            no_default_features,
+            locked,
+            offline,
+            ..
+        } = &self.arguments;
+        let mut command = Command::new(std::env::var_os("CARGO").unwrap_or("cargo".into()));
+        command.args(words).args([
+            "--message-format=json-render-diagnostics",
+            "--target",
+            &self.target,
+            "--profile",
+            profile,
+        ]);
+        command.args(manifest_path.iter().flat_map(|path| [Path::new("--manifest-path"), path]));
+        for (option, values) in
+            [("--package", package.as_slice()), ("--bin", bin), ("--features", features)]
+        {
+            command.args(values.iter().map(|value| format!("{option}={value}")));
+        }
+        let switches = [
+            ("--all-features", all_features),
+            ("--no-default-features", no_default_features),
+            ("--locked", locked),
+            ("--offline", offline),
+        ];
+        command.args(switches.iter().filter(|(_, is_on)| **is_on).map(|(switch, _)| switch));
+        command
+    }
+
+    /// Runs a command from [`Project::cargo`]. With `tests`, it returns the tests and nothing else.
+    pub fn build(&self, cargo: &mut Command, tests: bool) -> Result<Vec<Artifact>> {
+        let mut child = cargo.stdout(Stdio::piped()).spawn().context("cannot run Cargo")?;
+        let mut artifacts = Vec::new();
+        for message in Message::parse_stream(BufReader::new(
+            child.stdout.take().context("Cargo has no output")?,
+        )) {
+            let Message::CompilerArtifact(built) = message? else { continue };
+            let is_shared = |path: &&cargo_metadata::camino::Utf8PathBuf| {
+                built.target.is_cdylib() && matches!(path.extension(), Some("so" | "dll" | "dylib"))
+            };
+            let path = built.executable.as_ref().or(built.filenames.iter().find(is_shared));
+            if let Some(path) = path.filter(|_| {
+                built.profile.test == tests
+                    && self.metadata.workspace_members.contains(&built.package_id)
+            }) {
+                let folder = built.manifest_path.with_file_name("").into();
+                artifacts.push(Artifact {
+                    name: built.target.name.clone(),
+                    path: path.into(),
+                    package: built.package_id.clone(),
+                    folder,
+                    is_executable: built.executable.is_some(),
+                });
+            }
+        }
+        ensure!(child.wait()?.success(), "the build failed");
+        ensure!(
+            !artifacts.is_empty(),
+            "the package builds no {}",
+            if tests { "tests" } else { "program or shared library" }
+        );
+        Ok(artifacts)
+    }
+}

@@ -1,0 +1,128 @@
+//! Names for addresses, and who owns the code there.
+
+use object::{BinaryFormat, Object, ObjectSymbol, SymbolKind};
+
+/// How known libraries' symbols start, their names, and how to build them for every CPU.
+#[rustfmt::skip]
+const LIBRARIES: [(&[&str], &str, &str); 7] = [
+    (&["ggml_", "whisper_", "llama_", "quantize_row_"], "ggml", "build it with GGML_NATIVE=OFF, and GGML_AVX2=OFF and the like for what is above the baseline"),
+    (&["blst_", "mulx_", "sqrx_"], "blst", "turn on its `portable` feature"),
+    (&["rocksdb"], "RocksDB", "build it with PORTABLE=1"),
+    (&["mi_", "_mi_"], "mimalloc", "build it with MI_NO_OPT_ARCH=ON"),
+    (&["onnxruntime", "Ort", "Mlas"], "ONNX Runtime", "link a build of it for your baseline, in place of the prebuilt one"),
+    (&["ZSTD", "HUF_", "FSE_", "HIST_", "ZDICT_", "COVER_"], "zstd", ""),
+    (&["sqlite3"], "SQLite", ""),
+];
+
+struct Symbol<'a> {
+    address: u64,
+    name: &'a [u8],
+    /// The source file of a local symbol.
+    file: &'a [u8],
+}
+
+#[derive(Default)]
+pub struct Symbols<'a>(Vec<Symbol<'a>>);
+
+#[derive(Clone, Default, PartialEq, Eq, Hash)]
+pub struct Owner {
+    /// Empty if it is not known.
+    pub name: String,
+    pub is_rust: bool,
+    /// Empty if none is known.
+    pub fix: &'static str,
+}
+
+impl<'a> Symbols<'a> {
+    pub fn new(binary: &object::File<'a>) -> Symbols<'a> {
+        let (mut symbols, mut file) = (Vec::new(), &b""[..]);
+        for symbol in binary.symbols().chain(binary.dynamic_symbols()) {
+            let name = symbol.name_bytes().unwrap_or_default();
+            let name = name
+                .strip_prefix(b"_")
+                .filter(|_| binary.format() == BinaryFormat::MachO)
+                .unwrap_or(name);
+            match symbol.kind() {
+                SymbolKind::File => file = name,
+                SymbolKind::Text | SymbolKind::Unknown
+                    if symbol.is_definition()
+                        && !name.starts_with(b"$")
+                        && !name.starts_with(b".") =>
+                {
+                    symbols.push(Symbol {
+                        address: symbol.address(),
+                        name,
+                        file: if symbol.is_local() { file } else { b"" },
+                    });
+                }
+                _ => {}
+            }
+        }
+        symbols.sort_by_key(|symbol| symbol.address);
+        Symbols(symbols)
+    }
+
+    fn at(&self, start: u64) -> Option<&Symbol<'a>> {
+        self.0
+            .get(self.0.partition_point(|symbol| symbol.address < start))
+            .filter(|symbol| symbol.address == start)
+    }
+
+    /// The name of the function that starts at `start`, or else that address.
+    pub fn name(&self, start: u64) -> String {
+        self.at(start).map_or_else(|| format!("{start:#x}"), |symbol| demangle(symbol.name))
+    }
+
+    pub fn owner(&self, start: u64) -> Owner {
+        let Some(symbol) = self.at(start) else { return Owner::default() };
+        let (name, file) = (demangle(symbol.name), String::from_utf8_lossy(symbol.file));
+        let word = |text: &str| {
+            text.split(|letter: char| !letter.is_alphanumeric() && letter != '_')
+                .find(|word| !word.is_empty())
+                .unwrap_or("")
+                .to_owned()
+        };
+        let mangled = String::from_utf8_lossy(symbol.name);
+        if mangled.starts_with("_R") || mangled.starts_with("_ZN") && mangled.contains("17h") {
+            // In `<T as Trait>::method` and `<&mut Type>::method`, the first path names the crate.
+            let first_path =
+                name.split([' ', '<', '&', '(', '[', '*']).find(|part| part.contains("::"));
+            return Owner { name: word(first_path.unwrap_or(&name)), is_rust: true, fix: "" };
+        }
+        let is_of = |prefixes: &[&str]| {
+            prefixes.iter().any(|prefix| {
+                name.starts_with(prefix)
+                    || file.starts_with(prefix.trim_end_matches('_')) && prefix.len() > 4
+            })
+        };
+        match LIBRARIES.iter().find(|(prefixes, ..)| is_of(prefixes)) {
+            Some((_, library, fix)) => Owner { name: (*library).to_owned(), is_rust: false, fix },
+            None if [".c", ".cc", ".cpp", ".S"].iter().any(|suffix| file.ends_with(suffix)) => {
+                Owner { name: file.into_owned(), ..Owner::default() }
+            }
+            None if name.contains("::") => Owner { name: word(&name), ..Owner::default() },
+            None => Owner {
+                name: format!("{}*", word(&name).split_inclusive('_').next().unwrap_or("")),
+                ..Owner::default()
+            },
+        }
+    }
+}
+
+pub fn demangle(name: &[u8]) -> String {
+    const LONGEST: usize = 1024;
+    let text = String::from_utf8_lossy(&name[..name.len().min(LONGEST)]);
+    let options = cpp_demangle::DemangleOptions::new().no_params().no_return_type();
+    let cpp = || {
+        cpp_demangle::Symbol::new(text.as_bytes())
+            .ok()
+            .filter(|_| text.starts_with("_Z"))?
+            .demangle_with_options(&options)
+            .ok()
+    };
+    rustc_demangle::try_demangle(&text)
+        .map(|name| format!("{name:#}"))
+        .ok()
+        .or_else(cpp)
+        .unwrap_or_else(|| text.to_string())
+}
