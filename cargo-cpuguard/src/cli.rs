@@ -1,11 +1,12 @@
 //! The command line.
 
+use std::ffi::OsStr;
 use std::process::ExitCode;
 
 use clap::{ColorChoice, Parser, Subcommand};
 
 use crate::output::{self, Report};
-use crate::{audit, host, inspect};
+use crate::{audit, host, inspect, rehearse, variants};
 
 /// Inspects, audits, rehearses and builds releases for the CPUs that they must run on
 #[derive(Parser)]
@@ -32,6 +33,10 @@ enum Command {
     Inspect(inspect::Arguments),
     /// Check that the machine code, C and assembly included, stays within the baseline
     Audit(audit::Arguments),
+    /// Run the program under QEMU at its baseline, and just below it
+    Rehearse(rehearse::Arguments),
+    /// Build one program per baseline, each falling back to the next
+    Build(variants::Arguments),
 }
 
 pub fn run() -> ExitCode {
@@ -40,10 +45,23 @@ pub fn run() -> ExitCode {
         std::env::args_os().enumerate().filter(|(at, word)| !(*at == 1 && word == "cpuguard"));
     let arguments = Arguments::parse_from(words.map(|(_, word)| word));
     output::choose_colour(arguments.color);
-    let report = match arguments.command {
-        Command::Host(arguments) => host::run(arguments),
-        Command::Inspect(arguments) => inspect::run(arguments),
-        Command::Audit(arguments) => audit::run(arguments),
-    };
-    report.unwrap_or_else(Report::of_error).print(arguments.json)
+    arguments.command.run().print(arguments.json)
+}
+
+/// The exit code of a command, with nothing printed.
+pub fn answer<'a>(words: impl IntoIterator<Item = &'a OsStr>) -> u8 {
+    Arguments::parse_from([OsStr::new("")].into_iter().chain(words)).command.run().exit_code()
+}
+
+impl Command {
+    fn run(self) -> Report {
+        let report = match self {
+            Command::Host(arguments) => host::run(arguments),
+            Command::Inspect(arguments) => inspect::run(arguments),
+            Command::Audit(arguments) => audit::run(arguments),
+            Command::Rehearse(arguments) => rehearse::run(arguments),
+            Command::Build(arguments) => variants::run(arguments),
+        };
+        report.unwrap_or_else(Report::of_error)
+    }
 }

@@ -14,4 +14,6 @@ mod output;
 pub mod pasted;
 mod project;
 pub mod records;
+mod rehearse;
 mod symbols;
+mod variants;

@@ -26,7 +26,7 @@ impl Limit {
         binary: &Binary,
         arch: Arch,
         records: &[Record],
-        option: Option<&str>,
+        option: Option<&Baseline>,
         settings: &Settings,
     ) -> Result<Limit> {
         let target = records
@@ -34,7 +34,7 @@ impl Limit {
             .map_or_else(|| usual_target(binary, arch), |record| record.get("target"));
         let given = guaranteed(arch, &target);
         let declared = match option {
-            Some(text) => Baseline::parse(arch, text, "--baseline").map(Some),
+            Some(baseline) => Ok(Some(baseline.clone())),
             None => settings.baseline(arch, &target),
         };
         Ok(match declared.map_err(|error| anyhow!(error))? {

@@ -57,7 +57,12 @@ impl Report {
         self.line(rest);
     }
 
+    pub fn exit_code(&self) -> u8 {
+        [0, 2, 1][self.answer as usize]
+    }
+
     pub fn print(self, as_json: bool) -> ExitCode {
+        let code = self.exit_code();
         if let Some(error) = &self.error {
             let lines: Vec<String> = error.lines().map(printable).collect();
             let _ =
@@ -78,7 +83,7 @@ impl Report {
                 let _ = writeln!(std::io::stderr(), "error: cannot write the answer: {error}");
                 ExitCode::from(2)
             }
-            _ => ExitCode::from([0, 2, 1][self.answer as usize]),
+            _ => ExitCode::from(code),
         }
     }
 }

@@ -6,6 +6,8 @@ pub struct Flags {
     pub cpu: String,
     /// Each entry of each `-Ctarget-feature`, in order, and whether it turns its feature on.
     pub features: Vec<(bool, String)>,
+    /// The arguments that are neither.
+    pub others: Vec<String>,
 }
 
 impl Flags {
@@ -13,10 +15,9 @@ impl Flags {
         let mut flags = Flags::default();
         let mut arguments = arguments.iter().map(String::as_str);
         while let Some(argument) = arguments.next() {
-            let option = match argument {
-                "-C" | "--codegen" => arguments.next(),
-                _ => argument.strip_prefix("-C").or(argument.strip_prefix("--codegen=")),
-            };
+            let value = matches!(argument, "-C" | "--codegen").then(|| arguments.next()).flatten();
+            let option =
+                value.or(argument.strip_prefix("-C")).or(argument.strip_prefix("--codegen="));
             match option.and_then(|option| option.split_once('=')) {
                 Some(("target-cpu" | "target_cpu", cpu)) => flags.cpu = cpu.to_owned(),
                 Some(("target-feature" | "target_feature", list)) => {
@@ -25,7 +26,7 @@ impl Flags {
                         Some((entry.starts_with('+'), name.to_owned()))
                     }));
                 }
-                _ => {}
+                _ => flags.others.extend([argument].into_iter().chain(value).map(str::to_owned)),
             }
         }
         flags
@@ -43,5 +44,12 @@ fn every_spelling_of_a_flag_is_read() {
     let flags = Flags::parse(&arguments.split(' ').map(str::to_owned).collect::<Vec<_>>());
     let features =
         [(true, "avx2"), (false, "fma"), (true, "adx")].map(|(on, name)| (on, name.into()));
-    assert_eq!(flags, Flags { cpu: "znver3".into(), features: features.into() });
+    assert_eq!(
+        flags,
+        Flags {
+            cpu: "znver3".into(),
+            features: features.into(),
+            others: vec!["-Dwarnings".into(), "-Clink-arg=target-cpu=no".into()]
+        }
+    );
 }

@@ -15,6 +15,7 @@
 #![warn(missing_docs)]
 
 mod cargo;
+#[allow(missing_docs, reason = "internal")]
 mod flags;
 mod generate;
 #[allow(missing_docs, reason = "internal")]
@@ -32,6 +33,7 @@ pub use script::{Builder, emit};
 pub mod internal {
     pub use cpuguard_rt::sigill::explain_illegal_instructions;
 
+    pub use crate::flags::Flags;
     pub use crate::generate::generate;
     pub use crate::rustc::{Compiler, Probed};
     #[cfg(feature = "emit")]

@@ -7,6 +7,7 @@ use anyhow::Result;
 use cpuguard_build::internal::Settings;
 use cpuguard_rt::{Arch, Set, record_section};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use rayon::prelude::*;
 
 use crate::code::classify::{Class, Classified, Root, Use, classify};
 use crate::code::decode::{describe, follow};
@@ -80,9 +81,13 @@ pub fn find(
     let symbols =
         if classified.uses.is_empty() { Symbols::default() } else { Symbols::new(&binary.file) };
     let (mut groups, mut positions) = (Vec::<Group>::new(), HashMap::new());
-    for found in &classified.uses {
+    let owners: Vec<Owner> = classified
+        .uses
+        .par_iter()
+        .map(|found| symbols.owner(program.functions[found.function].range.start))
+        .collect();
+    for (found, owner) in classified.uses.iter().zip(owners) {
         let start = program.functions[found.function].range.start;
-        let owner = symbols.owner(start);
         let excuses =
             |function: &str| symbols.name(start).contains(function) || owner.name == function;
         let exception = settings
@@ -169,7 +174,7 @@ fn guard_hooks(program: &Program) -> Vec<u64> {
         program
             .function_at(*address)
             .map(|index| &program.functions[index])
-            .is_some_and(|stub| stub.instructions <= 4 && stub.targets.iter().any(is_guard))
+            .is_some_and(|stub| stub.is_stub() && stub.targets.iter().any(is_guard))
     };
     image.tables.entries.iter().map(|entry| entry.0).filter(is_hook).collect()
 }

@@ -4,16 +4,16 @@ mod findings;
 mod report;
 
 use std::collections::HashSet;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
-use cpuguard_build::internal::{Settings, parse};
+use cpuguard_build::internal::{Baseline, Settings, parse};
 use cpuguard_rt::Arch;
 use object::Object;
 use serde_json::json;
 
 use crate::code::image::architecture;
-use crate::input::{self, Binary};
+use crate::input::{self, Binary, Input};
 use crate::limit::Limit;
 use crate::output::{Answer, Report};
 use crate::{project, records};
@@ -61,23 +61,32 @@ pub fn run(arguments: Arguments) -> Result<Report> {
     let mut report = Report::default();
     let mut audited = Vec::new();
     for (file, settings) in work {
-        audited.extend(audit(&file, baseline.as_deref(), &settings, options, &mut report)?);
+        let inputs = input::open(&file)?;
+        ensure!(!inputs.is_empty(), "{} holds no executable or library", file.display());
+        audited.extend(audit(
+            &inputs,
+            baseline.as_deref().map(|text| (text, "--baseline")),
+            &settings,
+            options,
+            &mut report,
+        )?);
     }
     report.json = json!({ "passed": report.answer == Answer::Yes, "files": audited });
     Ok(report)
 }
 
-/// Adds a file's verdicts to `report`, and returns them as JSON.
+/// Adds the verdicts on one file's binaries to `report`, and returns them as JSON. `baseline` is a
+/// text and the option that gave it.
 pub fn audit(
-    path: &Path,
-    baseline: Option<&str>,
+    inputs: &[Input],
+    baseline: Option<(&str, &str)>,
     settings: &Settings,
     options: Options,
     report: &mut Report,
 ) -> Result<Vec<serde_json::Value>> {
-    let inputs = input::open(path)?;
+    const MOST_LISTED: usize = 4;
     let mut binaries = Vec::new();
-    for input in &inputs {
+    for input in inputs {
         binaries.extend(input.binaries()?);
     }
     // A wheel may carry launchers for other systems, and a universal binary an old half.
@@ -85,36 +94,34 @@ pub fn audit(
     if !arches.is_empty() {
         binaries.retain(|binary| architecture(&binary.file).is_some());
     }
-    ensure!(!binaries.is_empty(), "{} holds no executable or library", path.display());
-    let is_bundle = inputs.iter().any(|input| input.is_bundled);
+    ensure!(!binaries.is_empty(), "{} holds no executable or library", inputs[0].name);
     let imported: HashSet<Vec<u8>> =
-        binaries.iter().filter(|_| is_bundle).flat_map(imports).collect();
+        binaries.iter().filter(|_| inputs[0].is_bundled).flat_map(imports).collect();
 
-    let mut audited = Vec::new();
+    let (mut audited, is_brief) = (Vec::new(), binaries.len() > MOST_LISTED && !options.details);
     for binary in &binaries {
         let (arch, records) =
             (architecture(&binary.file).unwrap_or(Arch::Other), records::read(binary)?);
-        let is_for_other_half = |text: &&str| {
+        let is_for_other_half = |text: &str| {
             parse(arch, text).is_err() && arches.iter().any(|&other| parse(other, text).is_ok())
         };
-        let limit = Limit::of(
-            binary,
-            arch,
-            &records,
-            baseline.filter(|text| arch != Arch::Other && !is_for_other_half(text)),
-            settings,
-        )?;
+        let baseline = baseline.filter(|(text, _)| arch != Arch::Other && !is_for_other_half(text));
+        let baseline = baseline
+            .map(|(text, option)| Baseline::parse(arch, text, option))
+            .transpose()
+            .map_err(anyhow::Error::msg)?;
+        let limit = Limit::of(binary, arch, &records, baseline.as_ref(), settings)?;
         let findings =
             findings::find(binary, limit, &records, &imported, settings, options.details);
         audited.push(report::write(
             &findings.with_context(|| format!("cannot audit {}", binary.name))?,
             options,
-            binaries.len() > 8,
+            is_brief,
             report,
         ));
     }
-    if binaries.len() > 8 {
-        report.line(format!("{}: {} binaries audited.", path.display(), binaries.len()));
+    if is_brief {
+        report::write_passes(&audited, report);
     }
     Ok(audited)
 }

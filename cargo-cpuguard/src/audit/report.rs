@@ -14,7 +14,7 @@ const MOST_GROUPS: usize = 3;
 const MOST_STEPS: usize = 4;
 const LONGEST_NAME: usize = 60;
 
-/// With `is_one_of_many`, a binary that has nothing above the baseline gets no line.
+/// With `is_one_of_many`, a binary that passes is left to [`write_passes`].
 pub fn write(
     findings: &Findings,
     options: Options,
@@ -33,7 +33,7 @@ pub fn write(
     );
     let passed = failing.is_empty() && (findings.isa_note | findings.guard).is_empty();
 
-    if !(passed && is_one_of_many && groups.is_empty()) {
+    if !(passed && is_one_of_many) {
         let (answer, word) = if passed { (Answer::Yes, "PASS") } else { (Answer::No, "FAIL") };
         report.verdict(
             answer,
@@ -93,6 +93,34 @@ pub fn write(
         "isa_note": names(*arch, findings.isa_note), "guard": names(*arch, findings.guard),
         "findings": Vec::from_iter(groups.iter().map(|group| group_json(findings, group))),
     })
+}
+
+/// One line for all of a wheel's binaries that passed.
+pub fn write_passes(audited: &[Value], report: &mut Report) {
+    let passed = Vec::from_iter(audited.iter().filter(|binary| binary["passed"] == true));
+    let Some(first) = passed.first() else { return };
+    let total = |class: &str| {
+        passed.iter().filter_map(|binary| binary["counts"][class].as_u64()).sum::<u64>()
+    };
+    let text = |key: &str| first[key].as_str().unwrap_or_default();
+    let (wheel, dispatched, unknown) = (
+        text("file").split(": ").next().unwrap_or_default(),
+        total("dispatched"),
+        total("unknown"),
+    );
+    report.verdict(
+        Answer::Yes,
+        "PASS",
+        format!(
+            " {} binaries of {wheel}: 0 required, {dispatched} dispatched, {unknown} unknown",
+            passed.len()
+        ),
+    );
+    report.line(format!(
+        "  (functions above {}, the baseline from {})",
+        text("baseline"),
+        text("baseline_from")
+    ));
 }
 
 fn class_name(class: Class) -> String {

@@ -1,5 +1,6 @@
 //! One function's control flow.
 
+use std::collections::HashSet;
 use std::ops::Range;
 
 use super::decode::{FLAGS, Flow, Instruction, follow};
@@ -64,6 +65,7 @@ impl Body {
                 .map(block_at)
                 .collect();
             let leaves = last.flow == Flow::Return
+                || last.runs_into(function.range.end)
                 || matches!(last.flow, Flow::Jump | Flow::Branch) && jump(last).is_none();
             Block {
                 instructions: bounds[0]..bounds[1],
@@ -92,8 +94,8 @@ impl Body {
     pub fn depends_on_flag(&self, block: usize, at: usize) -> bool {
         let (before, condition) = (&self.of(block)[..=at], self.of(block)[at].effect.condition);
         // Flags that were set in an earlier block serve a second branch, as in a `match`.
-        let test = before.iter().rfind(|instruction| instruction.effect.writes & FLAGS != 0);
-        condition != 0 && test.is_none_or(|test| test.effect.tests & condition != 0)
+        let test = || before.iter().rfind(|instruction| instruction.effect.writes & FLAGS != 0);
+        condition != 0 && test().is_none_or(|test| test.effect.tests & condition != 0)
     }
 
     /// Of up to 64 goals, those that the function reaches whichever way each `is_check` block
@@ -157,5 +159,40 @@ fn link(blocks: &mut [Block], instructions: &[Instruction]) {
             blocks[index].predecessors.push(table);
         }
         table = if is_table(&blocks[index]) { Some(index) } else { table };
+    }
+}
+
+pub struct Site {
+    pub target: u64,
+    /// A target is used only if both its roles are reached: its address is taken, and it is called.
+    /// Compilers load a callee's address early, and share one call among several addresses.
+    pub role: usize,
+    pub block: usize,
+    /// It is one of the addresses among which the next conditional move or branch chooses.
+    pub is_chosen: bool,
+}
+
+impl Body {
+    /// `chooses` says which instructions, by position, count as choices.
+    pub fn sites(&self, chooses: impl Fn(usize, usize) -> bool) -> Vec<Site> {
+        let is_through_register = |it: &Instruction| it.flow != Flow::Next && it.effect.is_indirect;
+        let held = HashSet::<u64>::from_iter(
+            self.instructions.iter().filter(|it| is_through_register(it)).map(|it| it.target),
+        );
+        let mut sites = Vec::new();
+        for block in 0..self.blocks.len() {
+            let mut is_chosen = false;
+            for (at, it) in self.of(block).iter().enumerate().rev() {
+                is_chosen = it.flow != Flow::Call && (is_chosen || chooses(block, at));
+                let roles = match it.flow {
+                    _ if it.target == 0 => 0..0,
+                    _ if is_through_register(it) => 1..2,
+                    Flow::Next if held.contains(&it.target) => 0..1,
+                    _ => 0..2,
+                };
+                sites.extend(roles.map(|role| Site { target: it.target, role, block, is_chosen }));
+            }
+        }
+        sites
     }
 }

@@ -132,6 +132,10 @@ impl Checks {
         if examiner.is_check.contains(&true) || !examiner.selects.is_empty() {
             examiner.gate(function);
         }
+        examiner.found.gives.through_pointer &= examiner.found.probes;
+        if !examiner.is_detector(function) {
+            (examiner.found.gives, examiner.found.globals) = Default::default();
+        }
         examiner.found.globals.sort_unstable();
         examiner.found.globals.dedup();
         Some(examiner.found)
@@ -151,8 +155,8 @@ struct Examiner<'a> {
     body: &'a Body,
     found: Findings,
     is_check: Vec<bool>,
-    /// Blocks with a conditional move or a table lookup that depends on an answer.
-    selects: HashSet<usize>,
+    /// The addresses of conditional moves and table lookups that depend on an answer.
+    selects: HashSet<u64>,
 }
 
 fn stack_units(offset: u64, size: u8) -> impl Iterator<Item = u64> {
@@ -160,6 +164,18 @@ fn stack_units(offset: u64, size: u8) -> impl Iterator<Item = u64> {
 }
 
 impl Examiner<'_> {
+    /// Only a function that does little else passes answers on. What others return is work.
+    fn is_detector(&self, function: &Function) -> bool {
+        let is_prober = |target: &u64| {
+            self.program
+                .function_at(target & !CALLED)
+                .is_some_and(|callee| self.checks.probers.contains(&callee))
+        };
+        function.instructions < 200
+            || function.instructions < 1000 && function.targets.iter().any(is_prober)
+            || function.instructions < 5000 && self.found.probes
+    }
+
     fn callee_gives(&mut self, call: &Instruction, after_probe_string: bool) -> Gives {
         const HWCAPS: [u64; 4] = [16, 26, 29, 30];
         let is_probe = match self.program.import(call.target) {
@@ -234,12 +250,7 @@ impl Examiner<'_> {
                     for place in
                         effect.arguments.into_iter().flatten().filter(|_| gives.through_pointer)
                     {
-                        self.store(
-                            place,
-                            if matches!(place, Place::Stack(_)) { 16 } else { 4 },
-                            true,
-                            &mut answers,
-                        );
+                        self.store(place, 16, true, &mut answers);
                     }
                     self.found.gives.as_result |= instruction.flow == Flow::Jump && gives.as_result;
                     (is_answer, written) = (gives.as_result, written & results);
@@ -251,7 +262,7 @@ impl Examiner<'_> {
                     && (effect.condition != 0
                         || effect.load.is_some() && effect.reads & answers.registers != 0) =>
                 {
-                    _ = self.selects.insert(block)
+                    _ = self.selects.insert(instruction.address)
                 }
                 _ => {}
             }
@@ -269,19 +280,20 @@ impl Examiner<'_> {
         #[derive(Clone, Copy, PartialEq, Eq, Hash)]
         enum Goal {
             Feature(Set),
-            Target(u64),
+            Target(u64, usize),
             Block(usize),
         }
         let (body, mut sites) = (self.body, HashMap::<Goal, Vec<usize>>::new());
-        // Only a function that does little else can be said to make its constants from the CPU.
-        let is_detector = function.instructions < if self.found.probes { 2000 } else { 200 };
-        for (target, site) in target_sites(body) {
-            let is_chosen = site.is_near_end
-                && (self.selects.contains(&site.block) || self.is_check[site.block]);
+        let is_detector = self.is_detector(function);
+        let chooses = |block: usize, at: usize| {
+            self.selects.contains(&body.of(block)[at].address)
+                || self.is_check[block] && at + 1 == body.of(block).len()
+        };
+        for site in body.sites(chooses) {
             sites
-                .entry(Goal::Target(target))
+                .entry(Goal::Target(site.target, site.role))
                 .or_default()
-                .extend((!is_chosen).then_some(site.block));
+                .extend((!site.is_chosen).then_some(site.block));
         }
         for block in 0..body.blocks.len() {
             let features: Set = body
@@ -309,7 +321,7 @@ impl Examiner<'_> {
             for (_, (goal, _)) in batch.iter().enumerate().filter(|(bit, _)| open >> bit & 1 == 0) {
                 match *goal {
                     Goal::Feature(feature) => gated.features |= feature,
-                    Goal::Target(target) => _ = gated.targets.insert(target),
+                    Goal::Target(target, _) => _ = gated.targets.insert(target),
                     Goal::Block(block) => self.note_constants(block, is_pure),
                 }
             }
@@ -329,38 +341,4 @@ impl Examiner<'_> {
                 is_pure && effect.writes & 1 != 0 && effect.reads == 0 && effect.load.is_none();
         }
     }
-}
-
-pub struct Site {
-    pub block: usize,
-    /// An address that is taken after the block's last call, and so may be one of several that
-    /// the block then chooses among.
-    pub is_near_end: bool,
-}
-
-/// Where each target is called or, if it never is, where its address is taken. Compilers load a
-/// callee's address early.
-pub fn target_sites(body: &Body) -> Vec<(u64, Site)> {
-    let called = HashSet::<u64>::from_iter(
-        body.instructions
-            .iter()
-            .filter(|instruction| instruction.flow != Flow::Next)
-            .map(|instruction| instruction.target),
-    );
-    let mut sites = Vec::new();
-    for block in 0..body.blocks.len() {
-        let last_call =
-            body.of(block).iter().rposition(|instruction| instruction.flow == Flow::Call);
-        for (at, instruction) in
-            body.of(block).iter().enumerate().filter(|(_, instruction)| instruction.target != 0)
-        {
-            // A conditional tail call is behind its own block's branch, as a chosen address is.
-            let is_near_end =
-                matches!(instruction.flow, Flow::Next | Flow::Branch) && Some(at) > last_call;
-            if instruction.flow != Flow::Next || !called.contains(&instruction.target) {
-                sites.push((instruction.target, Site { block, is_near_end }));
-            }
-        }
-    }
-    sites
 }

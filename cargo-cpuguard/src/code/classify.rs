@@ -31,6 +31,8 @@ pub struct Classified {
     pub uses: Vec<Use>,
     /// For each node that no check guards: one step nearer to a root.
     parents: Vec<u32>,
+    /// For a required function: the callers, from the farthest, that rule out a check.
+    witnesses: HashMap<usize, Vec<usize>>,
     roots: HashMap<usize, Root>,
     functions: usize,
 }
@@ -50,7 +52,9 @@ impl Classified {
                 .filter(|&parent| parent != UNREACHED && parent as usize != node)
                 .map(|parent| parent as usize)
         };
-        let mut path = Vec::from_iter(std::iter::successors(Some(function), step));
+        let witness = self.witnesses.get(&function).map_or(&[][..], Vec::as_slice);
+        let mut path = Vec::from_iter(witness.iter().skip(1).rev().copied());
+        path.extend(std::iter::successors(Some(*witness.first().unwrap_or(&function)), step));
         let root = *self.roots.get(path.last()?)?;
         path.retain(|&node| node < self.functions);
         path.reverse();
@@ -64,6 +68,7 @@ pub fn classify(program: &Program, is_used: impl Fn(&[u8]) -> bool, hooks: &[u64
     let mut classified = Classified {
         uses: Vec::new(),
         parents: Vec::new(),
+        witnesses: HashMap::new(),
         roots: HashMap::new(),
         functions: program.functions.len(),
     };
@@ -102,13 +107,17 @@ pub fn classify(program: &Program, is_used: impl Fn(&[u8]) -> bool, hooks: &[u64
 
     let mut judge = Judge {
         graph: &graph,
+        checks: &checks,
         doubt: Doubt::new(&graph),
         roots: &classified.roots,
         can_dispatch: reachable.iter().any(|&node| checks.probers.contains(&(node as usize))),
         dispatchers: &dispatchers,
         callers: Vec::new(),
         hopeless: HashSet::new(),
+        witnesses: HashMap::new(),
         assumed: vec![Set::EMPTY; graph.count()],
+        all_assumed: Set::EMPTY,
+        proven: 0,
     };
     let gated =
         |function: usize| checks.gated.get(&function).map_or(Set::EMPTY, |gated| gated.features);
@@ -143,6 +152,7 @@ pub fn classify(program: &Program, is_used: impl Fn(&[u8]) -> bool, hooks: &[u64
                 .map(|(features, class)| Use { function, features, class }),
         );
     }
+    classified.witnesses = judge.witnesses;
     classified.parents = parents;
     classified
 }
@@ -150,6 +160,7 @@ pub fn classify(program: &Program, is_used: impl Fn(&[u8]) -> bool, hooks: &[u64
 /// Decides about functions that are reached with no sure check on the way.
 struct Judge<'a> {
     graph: &'a Graph<'a>,
+    checks: &'a Checks,
     doubt: Doubt<'a>,
     roots: &'a HashMap<usize, Root>,
     /// Whether the program asks about the CPU at all. If not, no branch can be a check.
@@ -160,13 +171,19 @@ struct Judge<'a> {
     callers: Vec<(u32, u32)>,
     /// Nodes, each with a number of callers, from which no plain chain that long leads up.
     hopeless: HashSet<(usize, u8)>,
+    witnesses: HashMap<usize, Vec<usize>>,
     /// What each node's callers are already known to require.
     assumed: Vec<Set>,
+    all_assumed: Set,
+    proven: usize,
 }
 
 impl Judge<'_> {
     fn required(&mut self, function: usize, features: Set, order: &[u32]) -> Set {
-        let open = features - self.assumed[function];
+        // So many proofs mean that the whole file was compiled for it, and more would only take time.
+        const ENOUGH_PROOFS: usize = 500;
+        let open =
+            features - self.assumed[function] - self.all_assumed.when(self.proven > ENOUGH_PROOFS);
         if !self.can_dispatch || open.is_empty() {
             return features;
         }
@@ -187,6 +204,9 @@ impl Judge<'_> {
             false => Set::EMPTY,
         };
         self.assume(function, sure);
+        if !sure.is_empty() {
+            self.proven += 1;
+        }
         (features - open) | sure
     }
 
@@ -199,6 +219,7 @@ impl Judge<'_> {
             .zip(&table.level_sets[1..])
             .rfind(|(lower, level)| features.meets(**level - **lower));
         let features = table.close(features) | level.map_or(Set::EMPTY, |(_, level)| *level);
+        self.all_assumed |= features;
         let mut pending = vec![function];
         while let Some(node) = pending.pop() {
             if !self.assumed[node].contains(features) {
@@ -221,7 +242,8 @@ impl Judge<'_> {
     /// Whether a root, or a chain of `depth` callers, leads to `function` with nothing that could be a check.
     fn is_exposed(&mut self, function: usize, depth: u8) -> bool {
         let functions = self.graph.program.functions.len();
-        let (mut pending, mut seen) = (vec![(function, depth)], HashSet::from([(function, depth)]));
+        let (mut pending, mut seen) =
+            (vec![(function, depth)], HashMap::from([((function, depth), None)]));
         while let Some((node, left)) = pending.pop() {
             let first = self.callers.partition_point(|&(to, _)| (to as usize) < node);
             let callers = Vec::from_iter(
@@ -231,32 +253,59 @@ impl Judge<'_> {
                     .map(|&(_, from)| from as usize),
             );
             if left == 0 || self.is_sure_root(node, &callers) {
+                let chain = std::iter::successors(Some((node, left)), |state| seen[state]);
+                self.witnesses.insert(function, chain.map(|(node, _)| node).collect());
                 return true;
             }
             for caller in callers {
                 let is_kernel = !(self.features(caller) - self.assumed[caller]).is_empty();
                 let state = (
                     caller,
-                    if is_kernel { NEAREST_CALLERS } else { left - u8::from(caller < functions) },
+                    if is_kernel {
+                        NEAREST_CALLERS
+                    } else {
+                        left - u8::from(
+                            self.graph
+                                .program
+                                .functions
+                                .get(caller)
+                                .is_some_and(|caller| !caller.is_stub()),
+                        )
+                    },
                 );
-                if self.hopeless.contains(&state) || seen.contains(&state) {
+                if self.hopeless.contains(&state) || seen.contains_key(&state) {
                     continue;
                 }
                 let could_be_checked = match caller < functions {
-                    true => self.doubt.of_edge(caller, node),
+                    true => {
+                        left + 1 >= NEAREST_CALLERS && self.takes_beside_a_check(caller, node)
+                            || self.doubt.of_edge(caller, node)
+                    }
                     // A table that holds a kernel is there to be chosen from.
                     false => self.graph.edges(caller).iter().any(|edge| {
                         !(self.features(edge.to as usize) - self.assumed[caller]).is_empty()
                     }),
                 };
                 if !could_be_checked {
-                    seen.insert(state);
+                    seen.insert(state, Some((node, left)));
                     pending.push(state);
                 }
             }
         }
-        self.hopeless.extend(seen);
+        self.hopeless.extend(seen.into_keys());
         false
+    }
+
+    /// A compiler may store a kernel's address on every path, into a field that only one path uses.
+    fn takes_beside_a_check(&self, function: usize, node: usize) -> bool {
+        let targets = &self.graph.program.functions[function].targets;
+        let is_taken = self
+            .graph
+            .program
+            .functions
+            .get(node)
+            .is_some_and(|taken| targets.binary_search(&taken.range.start).is_ok());
+        is_taken && self.checks.gated.contains_key(&function)
     }
 
     /// C libraries often leave their kernels visible. Their own callers then decide, and one that

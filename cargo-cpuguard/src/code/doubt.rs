@@ -6,7 +6,6 @@ use std::collections::{HashMap, HashSet};
 use cpuguard_rt::Set;
 
 use super::body::Body;
-use super::checks::target_sites;
 use super::decode::Flow;
 use super::graph::Graph;
 use super::program::CALLED;
@@ -20,7 +19,7 @@ struct Examined {
     chooses: Vec<bool>,
     returns: Vec<bool>,
     /// The blocks that refer to each node, but for those that choose among addresses by a flag.
-    sites: HashMap<usize, Vec<usize>>,
+    sites: HashMap<usize, [Vec<usize>; 2]>,
 }
 
 pub struct Doubt<'a> {
@@ -45,14 +44,19 @@ impl<'a> Doubt<'a> {
             let chooses = (0..body.blocks.len())
                 .map(|block| forks(&body, &returns, block) && body.tests_flag(block))
                 .collect::<Vec<_>>();
-            let selects = Vec::from_iter((0..body.blocks.len()).map(|block| {
-                (0..body.of(block).len() - 1).any(|at| body.depends_on_flag(block, at))
-            }));
-            let mut sites = HashMap::<usize, Vec<usize>>::new();
-            for (target, site) in target_sites(&body) {
-                let Some(node) = graph.node(target) else { continue };
-                let is_chosen = site.is_near_end && (chooses[site.block] || selects[site.block]);
-                sites.entry(node).or_default().extend((!is_chosen).then_some(site.block));
+            let is_choice = |block: usize, at: usize| {
+                if at + 1 == body.of(block).len() {
+                    chooses[block]
+                } else {
+                    body.depends_on_flag(block, at)
+                }
+            };
+            let mut sites = HashMap::<usize, [Vec<usize>; 2]>::new();
+            for site in body.sites(is_choice) {
+                let Some(node) = graph.node(site.target) else { continue };
+
+                sites.entry(node).or_default()[site.role]
+                    .extend((!site.is_chosen).then_some(site.block));
             }
             Some(Examined { body, chooses, returns, sites })
         };
@@ -61,30 +65,10 @@ impl<'a> Doubt<'a> {
 
     /// Whether a flag that is tested just before decides if `function` calls or takes `node`.
     pub fn of_edge(&mut self, function: usize, node: usize) -> bool {
-        let Some(Examined { body, chooses, returns, sites }) = self.examined(function) else {
-            return true;
-        };
-        let Some(sites) = sites.get(&node) else { return false };
-        let (mut goals, mut is_check) =
-            (vec![0; body.blocks.len()], vec![false; body.blocks.len()]);
-        let mut pending =
-            std::collections::VecDeque::from_iter(sites.iter().map(|&block| (block, 0)));
-        let mut seen = HashSet::new();
-        sites.iter().for_each(|&block| goals[block] = 1);
-        while let Some((block, branches)) = pending.pop_front() {
-            for &earlier in body.blocks[block]
-                .predecessors
-                .iter()
-                .filter(|&&earlier| branches < NEAREST_BRANCHES && seen.insert(earlier))
-            {
-                is_check[earlier] = chooses[earlier];
-                match forks(body, returns, earlier) {
-                    true => pending.push_back((earlier, branches + 1)),
-                    false => pending.push_front((earlier, branches)),
-                }
-            }
-        }
-        body.unavoidable(&goals, &is_check) == 0
+        let Some(examined) = self.examined(function) else { return true };
+        examined.sites.get(&node).is_some_and(|[taken, called]| {
+            examined.may_skip(taken) || taken != called && examined.may_skip(called)
+        })
     }
 
     /// Those of `features` for which `function` has another way to do its work, chosen by a flag.
@@ -133,4 +117,30 @@ fn forks(body: &Body, returns: &[bool], block: usize) -> bool {
     // A program may also end without returning, and then no way counts for more than another.
     let ways = block.successors.iter().filter(|&&next| returns[next] || !returns[0]).count();
     ways + usize::from(block.leaves) > 1
+}
+
+impl Examined {
+    fn may_skip(&self, sites: &[usize]) -> bool {
+        let Examined { body, chooses, returns, .. } = self;
+        let (mut goals, mut is_check) =
+            (vec![0; body.blocks.len()], vec![false; body.blocks.len()]);
+        let mut pending =
+            std::collections::VecDeque::from_iter(sites.iter().map(|&block| (block, 0)));
+        let mut seen = HashSet::new();
+        sites.iter().for_each(|&block| goals[block] = 1);
+        while let Some((block, branches)) = pending.pop_front() {
+            for &earlier in body.blocks[block]
+                .predecessors
+                .iter()
+                .filter(|&&earlier| branches < NEAREST_BRANCHES && seen.insert(earlier))
+            {
+                is_check[earlier] = chooses[earlier];
+                match forks(body, returns, earlier) {
+                    true => pending.push_back((earlier, branches + 1)),
+                    false => pending.push_front((earlier, branches)),
+                }
+            }
+        }
+        body.unavoidable(&goals, &is_check) == 0
+    }
 }

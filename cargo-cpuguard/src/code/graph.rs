@@ -78,6 +78,10 @@ impl<'a> Graph<'a> {
     fn pointers(&self, node: usize) -> &[(u64, u64)] {
         let (image, bounds) =
             (self.program.image, &self.objects.addresses[node - self.program.functions.len()..]);
+        // Each slot of the GOT stands alone.
+        if image.constant(bounds[0]).is_some() {
+            return image.slots.find(bounds[0]).map_or(&[], |at| &image.tables.pointers[at..=at]);
+        }
         let before = |address: u64| image.slots.floor(address - 1).map_or(0, |index| index + 1);
         &image.tables.pointers
             [before(bounds[0])..before(bounds.get(1).copied().unwrap_or(u64::MAX))]

@@ -55,6 +55,13 @@ pub struct Function {
     pub targets: Box<[u64]>,
 }
 
+impl Function {
+    /// It does no more than pass a call on, as an entry of the PLT does.
+    pub fn is_stub(&self) -> bool {
+        self.instructions <= 5
+    }
+}
+
 pub struct Program<'a> {
     pub image: &'a Image<'a>,
     /// What is above the baseline.
@@ -135,7 +142,7 @@ impl<'a> Program<'a> {
 
     fn scan(&self, range: Range<u64>, is_whole: bool, targets: &mut Vec<u64>) -> Function {
         let mut function = Function { range: range.clone(), is_whole, ..Function::default() };
-        let mut end = range.start + 1;
+        let (mut end, is_x86) = (range.start + 1, self.image.arch.is_x86());
         targets.clear();
         follow(self.image, range.clone(), is_whole, false, |instruction| {
             function.instructions += 1;
@@ -145,11 +152,15 @@ impl<'a> Program<'a> {
                 function.features |= instruction.features & self.above;
                 function.computes |= !instruction.is_ordinary;
             }
+            if instruction.runs_into(range.end) {
+                function.returns = true;
+                targets.push(range.end | CALLED);
+            }
             let leaves = !range.contains(&instruction.target);
             function.returns |= instruction.flow == Flow::Return
                 || leaves && matches!(instruction.flow, Flow::Jump | Flow::Branch);
             if instruction.target != 0 && (leaves || !is_whole) {
-                function.probes |= self.is_probe_string(instruction);
+                function.probes |= !is_x86 && self.is_probe_string(instruction);
                 targets.push(
                     instruction.target & !CALLED
                         | if instruction.flow == Flow::Next { 0 } else { CALLED },
@@ -198,7 +209,7 @@ impl<'a> Program<'a> {
     /// The name of the import that a call to `target` reaches, directly or through a stub.
     pub fn import(&self, target: u64) -> Option<&'a [u8]> {
         let slot = match self.function_at(target).map(|index| &self.functions[index]) {
-            Some(stub) if stub.instructions <= 5 => {
+            Some(stub) if stub.is_stub() => {
                 stub.targets.last().filter(|&last| last & CALLED != 0)? & !CALLED
             }
             Some(_) => return None,

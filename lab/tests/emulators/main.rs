@@ -1,18 +1,32 @@
 //! The tests that need what `lab/install` installs. `lab/run` runs them.
 
+mod audit;
 mod baselines;
 mod builds;
 mod cross;
 mod fallback;
+mod fuzz;
 mod host;
 mod libraries;
+mod packages;
+mod release;
 mod toolchains;
 mod windows;
 mod x86;
 
 use std::path::Path;
+use std::process::Command;
 
 use cargo_cpuguard::{input, records};
+use cpuguard_lab::Project;
+
+/// `cargo cpuguard WORDS` in a project. `lab/run` builds the tool for release.
+fn tool(project: &Project, words: &str) -> Command {
+    let mut command =
+        project.command(std::env::var_os("CPUGUARD_TOOL").expect("run these tests with lab/run"));
+    command.arg("cpuguard").args(words.split_whitespace());
+    command
+}
 
 /// One field of each record in a file.
 fn recorded(file: &Path, key: &str) -> Vec<String> {

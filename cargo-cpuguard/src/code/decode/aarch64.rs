@@ -148,7 +148,7 @@ impl Decoder<'_> {
                 .and_then(Place::global)
                 .filter(|_| it.flow != Flow::Return)
                 .unwrap_or(0);
-            it.effect.reads = word.bit(5);
+            (it.effect.reads, it.effect.is_indirect) = (word.bit(5), true);
         } else if word.is(0xffe0_001f, 0xd420_0000) {
             it.flow = Flow::Stop;
         } else if word.is(0xfff0_0000, 0xd530_0000) {

@@ -89,6 +89,8 @@ pub struct Decoder<'a, const DETAILED: bool> {
     start: u64,
     decoded: iced_x86::Instruction,
     factory: Option<InstructionInfoFactory>,
+    /// Whether the last instruction to set the flags was `and`.
+    has_masked: bool,
 }
 
 impl<'a, const DETAILED: bool> Decoder<'a, DETAILED> {
@@ -100,6 +102,7 @@ impl<'a, const DETAILED: bool> Decoder<'a, DETAILED> {
             iced,
             start,
             decoded: Default::default(),
+            has_masked: false,
             factory: DETAILED.then(InstructionInfoFactory::new),
         }
     }
@@ -167,11 +170,19 @@ impl<'a, const DETAILED: bool> Decoder<'a, DETAILED> {
         {
             effect.load = is_read(info.op_access(operand)).then_some(memory);
             effect.store = is_written(info.op_access(operand)).then_some(memory);
-            effect.size = decoded.memory_size().size().min(64) as u8;
+            // A table of flags may be read at any place.
+            let is_table = decoded.memory_index() != Register::None
+                && effect.store.is_none()
+                && memory.global().is_some();
+            effect.size = if is_table { 64 } else { decoded.memory_size().size().min(64) as u8 };
         }
         effect.reads |= if decoded.rflags_read() != 0 { FLAGS } else { 0 };
         effect.writes |= if decoded.rflags_modified() != 0 { FLAGS } else { 0 };
-        effect.tests = tests(&decoded, memory);
+        // `(bits & wanted) == wanted`, with a mask too wide for the instruction.
+        let compares_masked = self.has_masked && decoded.mnemonic() == Mnemonic::Cmp;
+        effect.tests = tests(&decoded, memory) | if compares_masked { EQUALITY } else { 0 };
+        self.has_masked = decoded.mnemonic() == Mnemonic::And
+            || self.has_masked && effect.writes & FLAGS == 0 && instruction.flow == Flow::Next;
         effect.condition = match decoded.condition_code() {
             ConditionCode::None => 0,
             ConditionCode::e | ConditionCode::ne => EQUALITY,
@@ -202,6 +213,7 @@ impl<'a, const DETAILED: bool> Decoder<'a, DETAILED> {
         if matches!(instruction.flow, Flow::Call | Flow::Jump)
             && decoded.op0_kind() == OpKind::Register
         {
+            effect.is_indirect = true;
             instruction.target = from_register(0).and_then(Place::global).unwrap_or(0);
         }
         if matches!(instruction.flow, Flow::Call | Flow::Jump) {
