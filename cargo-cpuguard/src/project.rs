@@ -9,6 +9,7 @@ use cargo_metadata::{Message, Metadata, MetadataCommand, PackageId};
 use cpuguard_build::internal::Settings;
 
 #[derive(clap::Args, Default)]
+#[group(id = "cargo")]
 #[command(next_help_heading = "Cargo options")]
 pub struct Arguments {
     /// Path to Cargo.toml

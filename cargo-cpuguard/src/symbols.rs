@@ -102,7 +102,10 @@ impl<'a> Symbols<'a> {
             }
             None if name.contains("::") => Owner { name: word(&name), ..Owner::default() },
             None => Owner {
-                name: format!("{}*", word(&name).split_inclusive('_').next().unwrap_or("")),
+                name: format!(
+                    "{}*",
+                    word(name.trim_start_matches('_')).split_inclusive('_').next().unwrap_or("")
+                ),
                 ..Owner::default()
             },
         }

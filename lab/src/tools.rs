@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::LazyLock;
 
-use crate::{Outcome, Run, repository};
+use crate::{Outcome, Project, Run, repository};
 
 pub const AARCH64: &str = "aarch64-unknown-linux-gnu";
 pub const MINGW: &str = "x86_64-pc-windows-gnu";
@@ -77,4 +77,12 @@ pub fn copy_folder(from: &Path, to: &Path) {
             _ => drop(fs::copy(entry.path(), to.join(entry.file_name())).unwrap()),
         }
     }
+}
+
+/// `cargo cpuguard WORDS` in a project. `lab/prepare` builds the tool for release.
+pub fn tool(project: &Project, words: &str) -> Command {
+    let mut command =
+        project.command(std::env::var_os("CPUGUARD_TOOL").expect("run these tests with lab/run"));
+    command.arg("cpuguard").args(words.split_whitespace());
+    command
 }

@@ -5,7 +5,7 @@ use std::collections::{HashMap, HashSet};
 use cpuguard_rt::Set;
 
 use super::checks::Checks;
-use super::doubt::Doubt;
+use super::doubt::{Doubt, is_deliberate};
 use super::graph::{Graph, UNREACHED};
 use super::program::Program;
 
@@ -113,7 +113,7 @@ pub fn classify(program: &Program, is_used: impl Fn(&[u8]) -> bool, hooks: &[u64
         can_dispatch: reachable.iter().any(|&node| checks.probers.contains(&(node as usize))),
         dispatchers: &dispatchers,
         callers: Vec::new(),
-        hopeless: HashSet::new(),
+        hopeless: Default::default(),
         witnesses: HashMap::new(),
         assumed: vec![Set::EMPTY; graph.count()],
         all_assumed: Set::EMPTY,
@@ -170,7 +170,8 @@ struct Judge<'a> {
     /// Each unchecked edge backwards, sorted.
     callers: Vec<(u32, u32)>,
     /// Nodes, each with a number of callers, from which no plain chain that long leads up.
-    hopeless: HashSet<(usize, u8)>,
+    /// The second set is for deliberate uses.
+    hopeless: [HashSet<(usize, u8)>; 2],
     witnesses: HashMap<usize, Vec<usize>>,
     /// What each node's callers are already known to require.
     assumed: Vec<Set>,
@@ -242,6 +243,7 @@ impl Judge<'_> {
     /// Whether a root, or a chain of `depth` callers, leads to `function` with nothing that could be a check.
     fn is_exposed(&mut self, function: usize, depth: u8) -> bool {
         let functions = self.graph.program.functions.len();
+        let is_deliberate = is_deliberate(self.graph.program.image.arch, self.features(function));
         let (mut pending, mut seen) =
             (vec![(function, depth)], HashMap::from([((function, depth), None)]));
         while let Some((node, left)) = pending.pop() {
@@ -273,13 +275,15 @@ impl Judge<'_> {
                         )
                     },
                 );
-                if self.hopeless.contains(&state) || seen.contains_key(&state) {
+                if self.hopeless[usize::from(is_deliberate)].contains(&state)
+                    || seen.contains_key(&state)
+                {
                     continue;
                 }
                 let could_be_checked = match caller < functions {
                     true => {
                         left + 1 >= NEAREST_CALLERS && self.takes_beside_a_check(caller, node)
-                            || self.doubt.of_edge(caller, node)
+                            || self.doubt.of_edge(caller, node, is_deliberate)
                     }
                     // A table that holds a kernel is there to be chosen from.
                     false => self.graph.edges(caller).iter().any(|edge| {
@@ -292,7 +296,7 @@ impl Judge<'_> {
                 }
             }
         }
-        self.hopeless.extend(seen.into_keys());
+        self.hopeless[usize::from(is_deliberate)].extend(seen.into_keys());
         false
     }
 

@@ -3,7 +3,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use cpuguard_rt::Set;
+use cpuguard_rt::{Arch, Set};
 
 use super::body::Body;
 use super::decode::Flow;
@@ -20,6 +20,13 @@ struct Examined {
     returns: Vec<bool>,
     /// The blocks that refer to each node, but for those that choose among addresses by a flag.
     sites: HashMap<usize, [Vec<usize>; 2]>,
+}
+
+/// Whether there are features here that no level has, such as AES. Compilers do not use those by
+/// themselves, and people who do nearly always check, so any flag may be that check.
+pub fn is_deliberate(arch: Arch, features: Set) -> bool {
+    let table = arch.table();
+    !table.enforced(table.level_sets.iter().copied().collect(), Set::EMPTY).contains(features)
 }
 
 pub struct Doubt<'a> {
@@ -64,16 +71,18 @@ impl<'a> Doubt<'a> {
     }
 
     /// Whether a flag that is tested just before decides if `function` calls or takes `node`.
-    pub fn of_edge(&mut self, function: usize, node: usize) -> bool {
+    pub fn of_edge(&mut self, function: usize, node: usize, is_deliberate: bool) -> bool {
+        let reach = if is_deliberate { u32::MAX } else { NEAREST_BRANCHES };
         let Some(examined) = self.examined(function) else { return true };
         examined.sites.get(&node).is_some_and(|[taken, called]| {
-            examined.may_skip(taken) || taken != called && examined.may_skip(called)
+            examined.may_skip(taken, reach) || taken != called && examined.may_skip(called, reach)
         })
     }
 
     /// Those of `features` for which `function` has another way to do its work, chosen by a flag.
     pub fn of_uses(&mut self, function: usize, features: Set) -> Set {
         const LONGEST_EXIT: usize = 24;
+        let is_deliberate = is_deliberate(self.graph.program.image.arch, features);
         let Some(Examined { body, chooses, .. }) = self.examined(function) else { return features };
         let used = Vec::from_iter((0..body.blocks.len()).map(|block| {
             body.of(block).iter().map(|instruction| instruction.features).collect::<Set>()
@@ -85,7 +94,11 @@ impl<'a> Doubt<'a> {
                 || body.blocks[block].leaves
                     && instructions.last().is_some_and(|last| last.flow != Flow::Return);
             let loops = successors.iter().any(|&next| next <= block && !body.blocks[next].leaves);
-            used[block].meets(features) || calls || loops || instructions.len() > LONGEST_EXIT
+            is_deliberate
+                || used[block].meets(features)
+                || calls
+                || loops
+                || instructions.len() > LONGEST_EXIT
         });
         let is_check =
             Vec::from_iter(body.blocks.iter().zip(chooses).map(|(block, &chooses)| {
@@ -120,7 +133,7 @@ fn forks(body: &Body, returns: &[bool], block: usize) -> bool {
 }
 
 impl Examined {
-    fn may_skip(&self, sites: &[usize]) -> bool {
+    fn may_skip(&self, sites: &[usize], reach: u32) -> bool {
         let Examined { body, chooses, returns, .. } = self;
         let (mut goals, mut is_check) =
             (vec![0; body.blocks.len()], vec![false; body.blocks.len()]);
@@ -132,7 +145,7 @@ impl Examined {
             for &earlier in body.blocks[block]
                 .predecessors
                 .iter()
-                .filter(|&&earlier| branches < NEAREST_BRANCHES && seen.insert(earlier))
+                .filter(|&&earlier| branches < reach && seen.insert(earlier))
             {
                 is_check[earlier] = chooses[earlier];
                 match forks(body, returns, earlier) {

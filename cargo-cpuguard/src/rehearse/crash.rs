@@ -37,8 +37,15 @@ fn number(text: &str) -> Option<u64> {
 pub fn trace(log: &File, program: &Path) -> Option<Crash> {
     let (mut opened, mut mappings, mut start_of_code, mut fault) =
         (HashMap::new(), Vec::new(), None, None);
+    let mut unfinished = String::new();
     for line in BufReader::new(log).split(b'\n').map_while(Result::ok) {
-        let line = String::from_utf8_lossy(&line);
+        let mut line = String::from_utf8_lossy(&line).into_owned();
+        // A table of the memory map comes between an `mmap` and its result.
+        if let Some((call, _)) = line.split_once("page layout changed") {
+            unfinished = call.to_owned();
+        } else if line.starts_with(" = ") {
+            line.insert_str(0, &std::mem::take(&mut unfinished));
+        }
         let (call, result) =
             line.rsplit_once(") = ").map_or(("", None), |(call, result)| (call, number(result)));
         if let Some(address) = line.strip_prefix("start_code") {
@@ -50,7 +57,7 @@ pub fn trace(log: &File, program: &Path) -> Option<Crash> {
                 .and_then(|(_, rest)| number(rest.split('}').next()?))
                 .or(fault);
         } else if let (Some((_, rest)), Some(descriptor)) =
-            (call.split_once("openat(AT_FDCWD,\""), result)
+            (call.split_once('"').filter(|(name, _)| name.contains(" open")), result)
         {
             opened.insert(descriptor, PathBuf::from(rest.rsplit_once('"')?.0));
         } else if let (Some((_, rest)), Some(start)) = (call.split_once(" mmap("), result)

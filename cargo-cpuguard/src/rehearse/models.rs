@@ -94,11 +94,16 @@ fn x86(emulator: &Emulator, limit: &Limit, wanted: Set) -> Result<Vec<Model>> {
                 .map_or(name, |(_, theirs)| *theirs)
         };
         let additions = String::from_iter(
-            names(arch, features & possible).into_iter().map(|name| format!(",+{}", spelt(name))),
+            names(arch, features & possible).into_iter().map(|name| format!(",{}=on", spelt(name))),
         );
         Model {
             lacks: features - possible,
-            ..model(role, label, format!("qemu64,-pni,-cx16,-lahf-lm,-svm{additions}"), features)
+            ..model(
+                role,
+                label,
+                format!("qemu64,pni=off,cx16=off,lahf-lm=off,svm=off{additions}"),
+                features,
+            )
         }
     };
     let below = table

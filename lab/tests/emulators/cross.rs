@@ -171,7 +171,15 @@ fn the_core_is_portable_on_every_platform() {
             .args(default_cpu.split_terminator(' '))
             .arg(&core)
             .run();
-        listing.succeeds().omits("<unknown>").omits("panic");
+        let lines = Vec::from_iter(listing.succeeds().omits("panic").stdout.lines());
+        // On POWER a word of zeros follows each tail call.
+        assert_eq!(
+            lines
+                .windows(2)
+                .find(|pair| pair[1].contains("<unknown>") && !pair[0].contains("\tb 0x")),
+            None,
+            "{target}"
+        );
         let mnemonics: Vec<&str> =
             listing.stdout.lines().filter_map(|line| line.split('\t').nth(1)).collect();
         assert!(mnemonics.len() > 500, "{target}");

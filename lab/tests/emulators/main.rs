@@ -15,18 +15,9 @@ mod windows;
 mod x86;
 
 use std::path::Path;
-use std::process::Command;
 
 use cargo_cpuguard::{input, records};
-use cpuguard_lab::Project;
-
-/// `cargo cpuguard WORDS` in a project. `lab/run` builds the tool for release.
-fn tool(project: &Project, words: &str) -> Command {
-    let mut command =
-        project.command(std::env::var_os("CPUGUARD_TOOL").expect("run these tests with lab/run"));
-    command.arg("cpuguard").args(words.split_whitespace());
-    command
-}
+use cpuguard_lab::tools::tool;
 
 /// One field of each record in a file.
 fn recorded(file: &Path, key: &str) -> Vec<String> {
