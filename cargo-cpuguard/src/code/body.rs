@@ -1,9 +1,10 @@
 //! One function's control flow.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 
-use super::decode::{FLAGS, Flow, Instruction, follow};
+use super::decode::{FLAGS, Flow, Instruction, Place, follow};
+use super::image::Image;
 use super::program::{Function, Program};
 
 pub struct Block {
@@ -48,11 +49,12 @@ impl Body {
                 goes_on && instructions.get(at + 1).is_some_and(|other| other.address == next)
             }));
 
+        let tables = jump_tables(program.image, &instructions);
         let ends = (0..instructions.len())
             .filter(|&at| !falls_through[at] || instructions[at].flow == Flow::Branch)
             .map(|at| at + 1);
         let mut starts =
-            Vec::from_iter(instructions.iter().filter_map(jump).chain(ends).chain([0]));
+            Vec::from_iter(instructions.iter().filter_map(jump).chain(ends).chain(tables.values().flatten().copied()).chain([0]));
         starts.sort_unstable();
         starts.dedup();
         let block_at = |at: usize| starts.partition_point(|&start| start < at);
@@ -61,12 +63,12 @@ impl Body {
             let successors = falls_through[bounds[1] - 1]
                 .then_some(bounds[1])
                 .into_iter()
-                .chain(jump(last))
+                .chain(jump(last)).chain(tables.get(&(bounds[1] - 1)).into_iter().flatten().copied())
                 .map(block_at)
                 .collect();
             let leaves = last.flow == Flow::Return
                 || last.runs_into(function.range.end)
-                || matches!(last.flow, Flow::Jump | Flow::Branch) && jump(last).is_none();
+                || matches!(last.flow, Flow::Jump | Flow::Branch) && jump(last).is_none() && !tables.contains_key(&(bounds[1] - 1));
             Block {
                 instructions: bounds[0]..bounds[1],
                 successors,
@@ -100,14 +102,13 @@ impl Body {
 
     /// Of up to 64 goals, those that the function reaches whichever way each `is_check` block
     /// goes, if its other branches go the right way. `goals` has a bit for each that a block holds.
-    pub fn unavoidable(&self, goals: &[u64], is_check: &[bool]) -> u64 {
+    /// A check's ways are the successors that `counts`.
+    pub fn unavoidable(&self, goals: &[u64], is_check: &[bool], counts: impl Fn(usize) -> bool) -> u64 {
         let mut reached = vec![0; self.blocks.len()];
         let mut pending = Vec::from_iter((0..self.blocks.len()).filter(|&block| goals[block] != 0));
         while let Some(index) = pending.pop() {
-            let (block, onward) = (
-                &self.blocks[index],
-                self.blocks[index].successors.iter().map(|&next| reached[next]),
-            );
+            let block = &self.blocks[index];
+            let onward = block.successors.iter().filter(|&&next| !is_check[index] || counts(next)).map(|&next| reached[next]);
             let onward = match is_check[index] {
                 true if block.leaves
                     && self.of(index).last().is_some_and(|last| last.flow == Flow::Branch) =>
@@ -127,25 +128,53 @@ impl Body {
 
     /// The blocks from which one of `ends` can be reached.
     pub fn leading_to(&self, ends: impl Fn(usize) -> bool) -> Vec<bool> {
-        let mut leads = Vec::from_iter((0..self.blocks.len()).map(ends));
+        self.leading_around(ends, |_| false)
+    }
+
+    /// The same, by ways that pass through no barrier.
+    pub fn leading_around(&self, ends: impl Fn(usize) -> bool, is_barrier: impl Fn(usize) -> bool) -> Vec<bool> {
+        let mut leads = Vec::from_iter((0..self.blocks.len()).map(|block| ends(block) && !is_barrier(block)));
         let mut pending = Vec::from_iter((0..self.blocks.len()).filter(|&block| leads[block]));
         while let Some(block) = pending.pop() {
             pending.extend(
                 self.blocks[block]
                     .predecessors
                     .iter()
-                    .filter(|&&earlier| !std::mem::replace(&mut leads[earlier], true)),
+                    .filter(|&&earlier| !is_barrier(earlier) && !std::mem::replace(&mut leads[earlier], true)),
             );
         }
         leads
     }
 }
 
-/// Fills in predecessors. A block that nothing jumps to is taken for a case of the jump table before it.
+/// The cases of each jump through a table of offsets from its own start, which is how x86-64's
+/// position-independent code has them. All are positions in `instructions`.
+fn jump_tables(image: &Image, instructions: &[Instruction]) -> HashMap<usize, Vec<usize>> {
+    let table_of = |jump: usize| {
+        let mut before = instructions[..jump].iter().rev().take(8).take_while(|it| it.flow == Flow::Next);
+        before.find_map(|it| if let (Some(Place::Global(table)), 64) = (it.effect.load, it.effect.size) { Some(table) } else { None })
+    };
+    let jumps = (0..instructions.len()).filter(|&at| instructions[at].flow == Flow::Jump && instructions[at].target == 0);
+    let tables = Vec::from_iter(jumps.filter_map(|jump| Some((jump, table_of(jump)?))));
+    let starts = std::collections::BTreeSet::from_iter(tables.iter().map(|&(_, table)| table));
+    let read = |&(jump, table): &(usize, u64)| {
+        const MOST_CASES: u64 = 4096;
+        let next = starts.range(table..).nth(1).map_or(MOST_CASES, |next| MOST_CASES.min((next - table) / 4));
+        let targets = image.bytes(table).as_chunks().0.iter().take(next as usize).map(|offset| table.wrapping_add_signed(i32::from_le_bytes(*offset).into()));
+        let mut cases = Vec::from_iter(targets.map_while(|target| instructions.binary_search_by_key(&target, |it| it.address).ok()));
+        cases.sort_unstable();
+        cases.dedup();
+        (!cases.is_empty()).then_some((jump, cases))
+    };
+    tables.iter().filter_map(read).collect()
+}
+
+/// Fills in predecessors. A block that nothing jumps to is taken for a case of the
+/// nearest jump table that could not be read.
 fn link(blocks: &mut [Block], instructions: &[Instruction]) {
     let is_table = |block: &Block| {
         let last = &instructions[block.instructions.end - 1];
-        last.flow == Flow::Jump && last.target == 0
+        last.flow == Flow::Jump && last.target == 0 && block.leaves
     };
     for index in 0..blocks.len() {
         for next in blocks[index].successors.clone() {

@@ -317,7 +317,7 @@ impl Examiner<'_> {
             for (bit, (_, blocks)) in batch.iter().enumerate() {
                 blocks.iter().for_each(|&block| goals[block] |= 1 << bit);
             }
-            let open = body.unavoidable(&goals, &self.is_check);
+            let open = body.unavoidable(&goals, &self.is_check, |_| true);
             for (_, (goal, _)) in batch.iter().enumerate().filter(|(bit, _)| open >> bit & 1 == 0) {
                 match *goal {
                     Goal::Feature(feature) => gated.features |= feature,

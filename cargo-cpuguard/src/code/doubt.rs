@@ -12,6 +12,8 @@ use super::program::CALLED;
 
 /// A kernel is called within this many branches of the test that chooses it.
 const NEAREST_BRANCHES: u32 = 4;
+/// Each takes a pass over the function.
+const MOST_LOOPS: usize = 16;
 
 struct Examined {
     body: Body,
@@ -106,7 +108,7 @@ impl<'a> Doubt<'a> {
             }));
         // Where one feature is used for sure, the whole function was compiled for it and the others.
         let goals = Vec::from_iter(used.iter().map(|used| u64::from(used.meets(features))));
-        features.when(body.unavoidable(&goals, &is_check) == 0)
+        features.when(body.unavoidable(&goals, &is_check, |_| true) == 0)
     }
 
     /// Whether `function` is ordinary code that was merely compiled for a newer CPU. Nobody chooses that at run time.
@@ -154,6 +156,15 @@ impl Examined {
                 }
             }
         }
-        body.unavoidable(&goals, &is_check) == 0
+        let ends = |block: usize| if returns[0] { body.blocks[block].leaves } else { body.blocks[block].successors.is_empty() };
+        // The test that ends a loop is no choice: one of its ways only leads back to it.
+        for check in Vec::from_iter((0..is_check.len()).filter(|&block| is_check[block]).take(MOST_LOOPS)) {
+            let (goes_on, goes_back) = (body.leading_around(ends, |block| block == check), body.leading_to(|block| block == check));
+            is_check[check] = body.blocks[check].successors.iter().all(|&next| goes_on[next] || !goes_back[next]);
+        }
+        // Nor is any test from which every way to the end passes a site.
+        let (escapes, arrives) = (body.leading_around(ends, |block| goals[block] != 0), body.leading_to(|block| goals[block] != 0));
+        (0..goals.len()).for_each(|block| is_check[block] &= escapes[block] || !arrives[block]);
+        (sites.is_empty() || is_check.contains(&true)) && body.unavoidable(&goals, &is_check, |next| returns[next] || arrives[next] || !returns[0]) == 0
     }
 }

@@ -30,7 +30,9 @@ fn audit(project: &Project, file: &Path, words: &str) -> Outcome {
 
 fn stripped(file: &Path) -> PathBuf {
     let copy = file.with_extension("stripped");
-    llvm("strip").arg(file).arg("-o").arg(&copy).run().succeeds();
+    // llvm-strip rejects a static AArch64 program.
+    let mut strip = if file.to_string_lossy().contains("atomics") { std::process::Command::new("aarch64-linux-gnu-strip") } else { llvm("strip") };
+    strip.arg(file).arg("-o").arg(&copy).run().succeeds();
     copy
 }
 
