@@ -57,6 +57,23 @@ impl Limit {
             }
         })
     }
+
+    /// A wheel may hold a module once per CPU, as `module_avx2`, and choose one in Python.
+    pub fn allow_named_variant(&mut self, arch: Arch, path: &str) {
+        let name = path.rsplit(['/', ' ']).next().unwrap_or(path).to_lowercase().replace('-', "_");
+        let variants = [
+            ("avx512", arch.table().all()),
+            ("x86_64_v4", x86::V4),
+            ("avx2", x86::V3),
+            ("x86_64_v3", x86::V3),
+        ];
+        if let Some((part, features)) =
+            variants.into_iter().find(|(part, _)| arch.is_x86() && name.contains(part))
+        {
+            (self.allowed, self.name, self.source) =
+                (self.allowed | features, part.to_owned(), "its file's name".to_owned());
+        }
+    }
 }
 
 fn usual_target(binary: &Binary, arch: Arch) -> String {

@@ -19,10 +19,11 @@ pub const HELLO: &str = r#"
 /// Projects share build folders, so that each need not compile cpuguard's host crates again.
 static LANES: [Mutex<()>; 4] = [const { Mutex::new(()) }; 4];
 
-fn lane() -> (MutexGuard<'static, ()>, PathBuf) {
-    let free = LANES.iter().enumerate().find_map(|(at, lane)| Some((at, lane.try_lock().ok()?)));
-    let (at, held) =
-        free.unwrap_or_else(|| (0, LANES[0].lock().unwrap_or_else(|error| error.into_inner())));
+fn lane(among: std::ops::Range<usize>) -> (MutexGuard<'static, ()>, PathBuf) {
+    let free = among.clone().find_map(|at| Some((at, LANES[at].try_lock().ok()?)));
+    let (at, held) = free.unwrap_or_else(|| {
+        (among.start, LANES[among.start].lock().unwrap_or_else(|error| error.into_inner()))
+    });
     (held, scratch(&format!("lane-{at}")))
 }
 
@@ -33,6 +34,7 @@ pub struct Project {
     target: String,
     toolchain: Option<PathBuf>,
     profile: &'static str,
+    lanes: std::ops::Range<usize>,
     environment: Vec<(String, OsString)>,
 }
 
@@ -48,6 +50,7 @@ impl Project {
             target,
             toolchain: None,
             profile: "release",
+            lanes: 0..3,
             environment: Vec::new(),
         };
         // The workspace's lock file holds the versions that have been fetched.
@@ -121,6 +124,11 @@ impl Project {
         Project { profile: "dev", ..self }
     }
 
+    /// Keeps it to one build folder, for dependencies that take long to build.
+    pub fn own_lane(self) -> Project {
+        Project { lanes: 3..4, ..self }
+    }
+
     /// Uses the toolchain in this sysroot.
     pub fn toolchain(self, sysroot: PathBuf) -> Project {
         Project { toolchain: Some(sysroot), ..self }
@@ -176,7 +184,7 @@ impl Project {
 
     /// Runs `action` with a shared build folder that nothing else is using.
     pub fn in_lane<T>(&self, action: impl FnOnce(&Project, &Path) -> T) -> T {
-        let (_held, folder) = lane();
+        let (_held, folder) = lane(self.lanes.clone());
         action(&self.clone().env("CARGO_TARGET_DIR", &folder), &folder)
     }
 

@@ -110,7 +110,10 @@ pub fn audit(
             .map(|(text, option)| Baseline::parse(arch, text, option))
             .transpose()
             .map_err(anyhow::Error::msg)?;
-        let limit = Limit::of(binary, arch, &records, baseline.as_ref(), settings)?;
+        let mut limit = Limit::of(binary, arch, &records, baseline.as_ref(), settings)?;
+        if inputs[0].is_bundled && binaries.len() > 1 {
+            limit.allow_named_variant(arch, &binary.name);
+        }
         let findings =
             findings::find(binary, limit, &records, &imported, settings, options.details);
         audited.push(report::write(

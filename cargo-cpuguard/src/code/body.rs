@@ -53,8 +53,14 @@ impl Body {
         let ends = (0..instructions.len())
             .filter(|&at| !falls_through[at] || instructions[at].flow == Flow::Branch)
             .map(|at| at + 1);
-        let mut starts =
-            Vec::from_iter(instructions.iter().filter_map(jump).chain(ends).chain(tables.values().flatten().copied()).chain([0]));
+        let mut starts = Vec::from_iter(
+            instructions
+                .iter()
+                .filter_map(jump)
+                .chain(ends)
+                .chain(tables.values().flatten().copied())
+                .chain([0]),
+        );
         starts.sort_unstable();
         starts.dedup();
         let block_at = |at: usize| starts.partition_point(|&start| start < at);
@@ -63,12 +69,15 @@ impl Body {
             let successors = falls_through[bounds[1] - 1]
                 .then_some(bounds[1])
                 .into_iter()
-                .chain(jump(last)).chain(tables.get(&(bounds[1] - 1)).into_iter().flatten().copied())
+                .chain(jump(last))
+                .chain(tables.get(&(bounds[1] - 1)).into_iter().flatten().copied())
                 .map(block_at)
                 .collect();
             let leaves = last.flow == Flow::Return
                 || last.runs_into(function.range.end)
-                || matches!(last.flow, Flow::Jump | Flow::Branch) && jump(last).is_none() && !tables.contains_key(&(bounds[1] - 1));
+                || matches!(last.flow, Flow::Jump | Flow::Branch)
+                    && jump(last).is_none()
+                    && !tables.contains_key(&(bounds[1] - 1));
             Block {
                 instructions: bounds[0]..bounds[1],
                 successors,
@@ -103,12 +112,21 @@ impl Body {
     /// Of up to 64 goals, those that the function reaches whichever way each `is_check` block
     /// goes, if its other branches go the right way. `goals` has a bit for each that a block holds.
     /// A check's ways are the successors that `counts`.
-    pub fn unavoidable(&self, goals: &[u64], is_check: &[bool], counts: impl Fn(usize) -> bool) -> u64 {
+    pub fn unavoidable(
+        &self,
+        goals: &[u64],
+        is_check: &[bool],
+        counts: impl Fn(usize) -> bool,
+    ) -> u64 {
         let mut reached = vec![0; self.blocks.len()];
         let mut pending = Vec::from_iter((0..self.blocks.len()).filter(|&block| goals[block] != 0));
         while let Some(index) = pending.pop() {
             let block = &self.blocks[index];
-            let onward = block.successors.iter().filter(|&&next| !is_check[index] || counts(next)).map(|&next| reached[next]);
+            let onward = block
+                .successors
+                .iter()
+                .filter(|&&next| !is_check[index] || counts(next))
+                .map(|&next| reached[next]);
             let onward = match is_check[index] {
                 true if block.leaves
                     && self.of(index).last().is_some_and(|last| last.flow == Flow::Branch) =>
@@ -132,16 +150,18 @@ impl Body {
     }
 
     /// The same, by ways that pass through no barrier.
-    pub fn leading_around(&self, ends: impl Fn(usize) -> bool, is_barrier: impl Fn(usize) -> bool) -> Vec<bool> {
-        let mut leads = Vec::from_iter((0..self.blocks.len()).map(|block| ends(block) && !is_barrier(block)));
+    pub fn leading_around(
+        &self,
+        ends: impl Fn(usize) -> bool,
+        is_barrier: impl Fn(usize) -> bool,
+    ) -> Vec<bool> {
+        let mut leads =
+            Vec::from_iter((0..self.blocks.len()).map(|block| ends(block) && !is_barrier(block)));
         let mut pending = Vec::from_iter((0..self.blocks.len()).filter(|&block| leads[block]));
         while let Some(block) = pending.pop() {
-            pending.extend(
-                self.blocks[block]
-                    .predecessors
-                    .iter()
-                    .filter(|&&earlier| !is_barrier(earlier) && !std::mem::replace(&mut leads[earlier], true)),
-            );
+            pending.extend(self.blocks[block].predecessors.iter().filter(|&&earlier| {
+                !is_barrier(earlier) && !std::mem::replace(&mut leads[earlier], true)
+            }));
         }
         leads
     }
@@ -151,17 +171,37 @@ impl Body {
 /// position-independent code has them. All are positions in `instructions`.
 fn jump_tables(image: &Image, instructions: &[Instruction]) -> HashMap<usize, Vec<usize>> {
     let table_of = |jump: usize| {
-        let mut before = instructions[..jump].iter().rev().take(8).take_while(|it| it.flow == Flow::Next);
-        before.find_map(|it| if let (Some(Place::Global(table)), 64) = (it.effect.load, it.effect.size) { Some(table) } else { None })
+        let mut before =
+            instructions[..jump].iter().rev().take(8).take_while(|it| it.flow == Flow::Next);
+        before.find_map(|it| {
+            if let (Some(Place::Global(table)), 64) = (it.effect.load, it.effect.size) {
+                Some(table)
+            } else {
+                None
+            }
+        })
     };
-    let jumps = (0..instructions.len()).filter(|&at| instructions[at].flow == Flow::Jump && instructions[at].target == 0);
+    let jumps = (0..instructions.len())
+        .filter(|&at| instructions[at].flow == Flow::Jump && instructions[at].target == 0);
     let tables = Vec::from_iter(jumps.filter_map(|jump| Some((jump, table_of(jump)?))));
     let starts = std::collections::BTreeSet::from_iter(tables.iter().map(|&(_, table)| table));
     let read = |&(jump, table): &(usize, u64)| {
         const MOST_CASES: u64 = 4096;
-        let next = starts.range(table..).nth(1).map_or(MOST_CASES, |next| MOST_CASES.min((next - table) / 4));
-        let targets = image.bytes(table).as_chunks().0.iter().take(next as usize).map(|offset| table.wrapping_add_signed(i32::from_le_bytes(*offset).into()));
-        let mut cases = Vec::from_iter(targets.map_while(|target| instructions.binary_search_by_key(&target, |it| it.address).ok()));
+        let next = starts
+            .range(table..)
+            .nth(1)
+            .map_or(MOST_CASES, |next| MOST_CASES.min((next - table) / 4));
+        let targets = image
+            .bytes(table)
+            .as_chunks()
+            .0
+            .iter()
+            .take(next as usize)
+            .map(|offset| table.wrapping_add_signed(i32::from_le_bytes(*offset).into()));
+        let mut cases =
+            Vec::from_iter(targets.map_while(|target| {
+                instructions.binary_search_by_key(&target, |it| it.address).ok()
+            }));
         cases.sort_unstable();
         cases.dedup();
         (!cases.is_empty()).then_some((jump, cases))

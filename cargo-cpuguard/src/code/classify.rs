@@ -116,6 +116,7 @@ pub fn classify(program: &Program, is_used: impl Fn(&[u8]) -> bool, hooks: &[u64
         hopeless: Default::default(),
         witnesses: HashMap::new(),
         assumed: vec![Set::EMPTY; graph.count()],
+        menus: HashMap::new(),
         all_assumed: Set::EMPTY,
         proven: 0,
     };
@@ -175,6 +176,7 @@ struct Judge<'a> {
     witnesses: HashMap<usize, Vec<usize>>,
     /// What each node's callers are already known to require.
     assumed: Vec<Set>,
+    menus: HashMap<usize, bool>,
     all_assumed: Set,
     proven: usize,
 }
@@ -285,10 +287,7 @@ impl Judge<'_> {
                         left + 1 >= NEAREST_CALLERS && self.takes_beside_a_check(caller, node)
                             || self.doubt.of_edge(caller, node, is_deliberate)
                     }
-                    // A table that holds a kernel is there to be chosen from.
-                    false => self.graph.edges(caller).iter().any(|edge| {
-                        !(self.features(edge.to as usize) - self.assumed[caller]).is_empty()
-                    }),
+                    false => self.is_menu(caller),
                 };
                 if !could_be_checked {
                     seen.insert(state, Some((node, left)));
@@ -298,6 +297,32 @@ impl Judge<'_> {
         }
         self.hopeless[usize::from(is_deliberate)].extend(seen.into_keys());
         false
+    }
+
+    /// Whether a table is there to be chosen from: it holds a kernel, or wrappers of differing ones.
+    fn is_menu(&mut self, table: usize) -> bool {
+        if let Some(&known) = self.menus.get(&table) {
+            return known;
+        }
+        let (graph, assumed) = (self.graph, self.assumed[table]);
+        let functions = |node: usize| {
+            graph
+                .edges(node)
+                .iter()
+                .map(|edge| edge.to as usize)
+                .filter(|&to| to < graph.program.functions.len())
+        };
+        let one_down =
+            |node: usize| functions(node).map(|callee| self.features(callee)).collect::<Set>();
+        let two_down = |node: usize| {
+            (one_down(node) | functions(node).take(16).map(one_down).collect()) - assumed
+        };
+        let wrapped = HashSet::<Set>::from_iter(
+            functions(table).map(two_down).filter(|features| !features.is_empty()),
+        );
+        let is_menu = wrapped.len() > 1 || !(one_down(table) - assumed).is_empty();
+        self.menus.insert(table, is_menu);
+        is_menu
     }
 
     /// A compiler may store a kernel's address on every path, into a field that only one path uses.

@@ -156,15 +156,33 @@ impl Examined {
                 }
             }
         }
-        let ends = |block: usize| if returns[0] { body.blocks[block].leaves } else { body.blocks[block].successors.is_empty() };
+        let ends = |block: usize| {
+            if returns[0] {
+                body.blocks[block].leaves
+            } else {
+                body.blocks[block].successors.is_empty()
+            }
+        };
         // The test that ends a loop is no choice: one of its ways only leads back to it.
-        for check in Vec::from_iter((0..is_check.len()).filter(|&block| is_check[block]).take(MOST_LOOPS)) {
-            let (goes_on, goes_back) = (body.leading_around(ends, |block| block == check), body.leading_to(|block| block == check));
-            is_check[check] = body.blocks[check].successors.iter().all(|&next| goes_on[next] || !goes_back[next]);
+        for check in
+            Vec::from_iter((0..is_check.len()).filter(|&block| is_check[block]).take(MOST_LOOPS))
+        {
+            let (goes_on, goes_back) = (
+                body.leading_around(ends, |block| block == check),
+                body.leading_to(|block| block == check),
+            );
+            is_check[check] =
+                body.blocks[check].successors.iter().all(|&next| goes_on[next] || !goes_back[next]);
         }
         // Nor is any test from which every way to the end passes a site.
-        let (escapes, arrives) = (body.leading_around(ends, |block| goals[block] != 0), body.leading_to(|block| goals[block] != 0));
+        let (escapes, arrives) = (
+            body.leading_around(ends, |block| goals[block] != 0),
+            body.leading_to(|block| goals[block] != 0),
+        );
         (0..goals.len()).for_each(|block| is_check[block] &= escapes[block] || !arrives[block]);
-        (sites.is_empty() || is_check.contains(&true)) && body.unavoidable(&goals, &is_check, |next| returns[next] || arrives[next] || !returns[0]) == 0
+        (sites.is_empty() || is_check.contains(&true))
+            && body.unavoidable(&goals, &is_check, |next| {
+                returns[next] || arrives[next] || !returns[0]
+            }) == 0
     }
 }

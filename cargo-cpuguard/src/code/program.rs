@@ -1,5 +1,6 @@
 //! Every function of an image, with what it uses and what it refers to.
 
+use std::collections::HashSet;
 use std::ops::Range;
 
 use cpuguard_rt::Set;
@@ -13,13 +14,21 @@ use super::sorted::Sorted;
 /// Marks a target that is called, or jumped to.
 pub const CALLED: u64 = 1 << 63;
 
-const PROBE_IMPORTS: [&str; 6] = [
-    "IsProcessorFeaturePresent",
-    "__x86_get_cpuid_feature_leaf",
-    "elf_aux_info",
-    "android_getCpuFeatures",
-    "GetEnabledXStateFeatures",
-    "_get_cpu_capabilities",
+/// Parts of the names, in lower case and without underscores, of other libraries' CPU queries.
+const PROBE_IMPORTS: [&str; 13] = [
+    "processorfeature",
+    "cpuid",
+    "cpuinfo",
+    "cpuflags",
+    "cpufeature",
+    "cpucap",
+    "cpuha",
+    "cpusupport",
+    "elfauxinfo",
+    "xstatefeatures",
+    "hardwaresupport",
+    "simdlevel",
+    "supportedtargets",
 ];
 const PROBE_STRINGS: [&str; 4] =
     ["hw.optional.", "machdep.cpu.", "/proc/cpuinfo", "/proc/self/auxv"];
@@ -68,12 +77,18 @@ pub struct Program<'a> {
     pub above: Set,
     pub functions: Vec<Function>,
     starts: Sorted,
+    probe_imports: HashSet<&'a [u8]>,
 }
 
 impl<'a> Program<'a> {
     pub fn new(image: &'a Image, above: Set, progress: &ProgressBar) -> Program<'a> {
-        let mut program =
-            Program { image, above, functions: Vec::new(), starts: Sorted::default() };
+        let mut program = Program {
+            image,
+            above,
+            functions: Vec::new(),
+            starts: Sorted::default(),
+            probe_imports: probe_imports(image),
+        };
         let tables = &image.tables;
         let mut found = program.add(listed_bounds(image), true, progress);
         found.extend(
@@ -220,8 +235,7 @@ impl<'a> Program<'a> {
 
     /// Whether a call to this import may tell about the CPU.
     pub fn is_probe_import(&self, name: &[u8]) -> bool {
-        PROBE_IMPORTS.iter().any(|probe| probe.as_bytes() == name)
-            || name == b"getauxval" && !self.image.arch.is_x86()
+        self.probe_imports.contains(name)
     }
 
     pub fn never_returns(&self, target: u64) -> bool {
@@ -253,4 +267,14 @@ fn listed_bounds(image: &Image) -> Vec<Range<u64>> {
             .filter(|range| !range.is_empty())
     };
     bounds.iter().zip(limits).filter_map(clip).collect()
+}
+
+fn probe_imports<'a>(image: &Image<'a>) -> HashSet<&'a [u8]> {
+    let is_probe = |name: &&[u8]| {
+        let plain =
+            String::from_utf8_lossy(&name[..name.len().min(256)]).to_lowercase().replace('_', "");
+        PROBE_IMPORTS.iter().any(|part| plain.contains(part))
+            || plain == "getauxval" && !image.arch.is_x86()
+    };
+    image.tables.imports.values().copied().filter(is_probe).collect()
 }

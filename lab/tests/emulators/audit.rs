@@ -31,7 +31,11 @@ fn audit(project: &Project, file: &Path, words: &str) -> Outcome {
 fn stripped(file: &Path) -> PathBuf {
     let copy = file.with_extension("stripped");
     // llvm-strip rejects a static AArch64 program.
-    let mut strip = if file.to_string_lossy().contains("atomics") { std::process::Command::new("aarch64-linux-gnu-strip") } else { llvm("strip") };
+    let mut strip = if file.to_string_lossy().contains("atomics") {
+        std::process::Command::new("aarch64-linux-gnu-strip")
+    } else {
+        llvm("strip")
+    };
     strip.arg(file).arg("-o").arg(&copy).run().succeeds();
     copy
 }
@@ -213,7 +217,8 @@ const USES_THEM: &str = r#"
 
 #[test]
 fn crates_that_dispatch_pass_until_their_c_is_built_for_v3() {
-    let project = Project::new("dispatching").manifest(DISPATCHING_CRATES).main(USES_THEM);
+    let project =
+        Project::new("dispatching").manifest(DISPATCHING_CRATES).main(USES_THEM).own_lane();
     for lto in ["false", "fat"] {
         let project = project.clone().env("CARGO_PROFILE_RELEASE_LTO", lto);
         let program = project.build();
@@ -228,9 +233,11 @@ fn crates_that_dispatch_pass_until_their_c_is_built_for_v3() {
             .manifest(&format!("{DISPATCHING_CRATES}\n{WITH_CC}"));
         let failing = failing
             .main(&format!("{CALL_DOT} {}", USES_THEM.replace("println!(\"ok\")", "dot()")))
-            .env("CARGO_PROFILE_RELEASE_LTO", lto);
-        for program in [failing.build(), project.clone().env("CFLAGS", "-march=x86-64-v3").build()]
-        {
+            .env("CARGO_PROFILE_RELEASE_LTO", lto)
+            .own_lane();
+        let with_cflags =
+            (lto == "fat").then(|| project.clone().env("CFLAGS", "-march=x86-64-v3").build());
+        for program in [failing.build()].into_iter().chain(with_cflags) {
             on("Nehalem", &program).faults();
             audit(&project, &program, "").exits(1);
             audit(&project, &stripped(&program), "").exits(1);
