@@ -60,7 +60,7 @@ pub fn script_seconds(project: &Project) -> f64 {
 }
 
 pub fn fallback() {
-    let main = "fn main() { let payload: &[u8] = std::hint::black_box(include_bytes!(\"payload\")); assert!(payload[9] < 255) }";
+    let main = "fn main() { let payload: &[u8] = std::hint::black_box(include_bytes!(\"payload\")); assert!(payload[..64].iter().map(|&byte| f32::from(byte)).sum::<f32>() > 0.0) }";
     for (size, bytes) in [("300 KB", 64), ("20 MB", 20 << 20)] {
         let project = Project::new("started").env("CARGO_PROFILE_RELEASE_STRIP", "true").main(main);
         write_payload(&project, bytes);

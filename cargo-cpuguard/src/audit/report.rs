@@ -135,7 +135,8 @@ fn owner(group: &Group) -> String {
     }
 }
 
-fn fix(findings: &Findings, group: &Group) -> String {
+/// How to stay within the baseline, and how to give it up.
+fn fixes(findings: &Findings, group: &Group) -> [String; 2] {
     let own = match &group.owner {
         owner if !owner.fix.is_empty() => owner.fix,
         owner if owner.is_rust => {
@@ -146,10 +147,7 @@ fn fix(findings: &Findings, group: &Group) -> String {
         }
     };
     let features = names(findings.arch, group.features).join("+");
-    format!(
-        "{own}; or raise the baseline, and add require({} = \"{features}\") to the guard",
-        findings.arch.name()
-    )
+    [own.to_owned(), format!("raise the baseline, and add require({} = \"{features}\") to the guard", findings.arch.name())]
 }
 
 fn short(name: &str) -> String {
@@ -188,7 +186,9 @@ fn write_group(findings: &Findings, group: &Group, is_detailed: bool, report: &m
         }
     }
     if group.class == Class::Required && group.exception.is_none() {
-        report.line(format!("    fix:  {}", fix(findings, group)));
+        let [within, beyond] = fixes(findings, group);
+        report.line(format!("    fix:  {within}"));
+        report.line(format!("    or:   {beyond}"));
     }
 }
 
@@ -202,7 +202,7 @@ fn group_json(findings: &Findings, group: &Group) -> Value {
     json!({
         "class": class_name(group.class), "owner": group.owner.name, "features": names(findings.arch, group.features),
         "functions": group.functions, "exception": group.exception,
-        "fix": (group.class == Class::Required).then(|| fix(findings, group)),
+        "fix": (group.class == Class::Required).then(|| fixes(findings, group).join("; or ")),
         "examples": Vec::from_iter(group.examples.iter().map(example)),
     })
 }

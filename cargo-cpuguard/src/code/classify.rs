@@ -183,10 +183,10 @@ struct Judge<'a> {
 
 impl Judge<'_> {
     fn required(&mut self, function: usize, features: Set, order: &[u32]) -> Set {
-        // So many proofs mean that the whole file was compiled for it, and more would only take time.
-        const ENOUGH_PROOFS: usize = 500;
+        // When so much of it is proven, the whole file was compiled so, and more would only take time.
+        let is_all_proven = self.proven > (self.graph.program.functions.len() / 16).max(5000);
         let open =
-            features - self.assumed[function] - self.all_assumed.when(self.proven > ENOUGH_PROOFS);
+            features - self.assumed[function] - self.all_assumed.when(is_all_proven);
         if !self.can_dispatch || open.is_empty() {
             return features;
         }
@@ -207,9 +207,6 @@ impl Judge<'_> {
             false => Set::EMPTY,
         };
         self.assume(function, sure);
-        if !sure.is_empty() {
-            self.proven += 1;
-        }
         (features - open) | sure
     }
 
@@ -226,6 +223,7 @@ impl Judge<'_> {
         let mut pending = vec![function];
         while let Some(node) = pending.pop() {
             if !self.assumed[node].contains(features) {
+                self.proven += usize::from(!self.features(node).is_empty());
                 self.assumed[node] |= features;
                 pending.extend(
                     self.graph

@@ -60,16 +60,16 @@ impl Process {
         }
     }
 
-    /// What follows `prefix` in the first entry of the environment that starts with it.
+    /// What follows `prefix` in the first entry of the environment where that is `wanted`.
     #[inline(always)]
-    fn after(&self, prefix: impl Iterator<Item = u8> + Clone) -> Option<*const u8> {
+    fn after(&self, prefix: impl Iterator<Item = u8> + Clone, wanted: impl Fn(*const u8) -> bool) -> Option<*const u8> {
         let mut entries = self.environment;
         // SAFETY: the array ends in null. Each string ends in NUL, which no prefix contains, so
         // a comparison stops there at the latest.
         unsafe {
             while !entries.is_null() && !(*entries).is_null() {
                 let mut at = *entries;
-                if prefix.clone().all(|byte| (*at == byte, at = at.add(1)).0) {
+                if prefix.clone().all(|byte| (*at == byte, at = at.add(1)).0) && wanted(at) {
                     return Some(at);
                 }
                 entries = entries.add(1);
@@ -78,17 +78,19 @@ impl Process {
         None
     }
 
-    /// False if no variable of cpuguard's is set.
+    /// False if neither `CPUGUARD_IGNORE` nor `CPUGUARD_SIMULATE` is set.
     #[inline(always)]
     pub fn may_have_variables(&self) -> bool {
         // The name is a number in the code, so that a pass touches no page of read-only data.
         let name = u64::from_le_bytes(*b"CPUGUARD");
-        self.after((0..8).map(|at| (name >> (8 * at)) as u8)).is_some()
+        // SAFETY: each byte is read only if the one before is not the string's end.
+        let is_override = |rest: *const u8| unsafe { *rest != 0 && *rest.add(1) != 0 && matches!(*rest.add(2), b'G' | b'I') };
+        self.after((0..8).map(|at| (name >> (8 * at)) as u8), is_override).is_some()
     }
 
     /// Copies what fits of a variable, and returns its whole length.
     pub fn variable(&self, name: &CStr, buffer: &mut [u8]) -> usize {
-        let value = self.after(name.to_bytes().iter().copied().chain([b'=']));
+        let value = self.after(name.to_bytes().iter().copied().chain([b'=']), |_| true);
         // SAFETY: the value is the end of a C string in the environment.
         unsafe { copy_string(value.unwrap_or_default(), buffer) }
     }
