@@ -88,3 +88,18 @@ pub use cpuguard_macros::export;
 /// reports the error as a `SystemError`.
 #[cfg(feature = "macros")]
 pub use cpuguard_macros::python;
+
+/// Compiles and runs the examples of the manual.
+#[cfg(doctest)]
+mod manual {
+    #[doc = include_str!("../README.md")]
+    struct Readme;
+    #[doc = include_str!("../docs/baselines.md")]
+    struct Baselines;
+    #[doc = include_str!("../docs/guard.md")]
+    struct Guard;
+    #[doc = include_str!("../docs/host.md")]
+    struct Host;
+    #[doc = include_str!("../docs/libraries.md")]
+    struct Libraries;
+}

@@ -2,7 +2,6 @@
 //! With it, a release build is held to a declared baseline, and C flags count too.
 //!
 //! ```no_run
-//! # #[cfg(feature = "emit")]
 //! cpuguard_build::emit(); // in `main` of build.rs
 //! ```
 //!

@@ -21,8 +21,10 @@ pub mod platform;
 pub mod query;
 pub mod record;
 pub mod requirement;
+#[cfg(not(core_object = "this"))]
 pub mod returned;
 mod set;
+#[cfg(not(core_object = "this"))]
 pub mod sigill;
 pub mod spec;
 pub mod table;

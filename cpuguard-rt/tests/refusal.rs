@@ -59,23 +59,17 @@ fn nehalem() -> Machine {
 }
 
 #[test]
-fn the_whole_text() {
-    let options =
-        Options { help: "Download the compat build: https://example.org/dl", ..Options::DEFAULT };
-    assert_eq!(
-        refusal(
-            Site { options, ..v3() },
-            Machine { hypervisor: Some(Label::new(b"KVMKVMKVM")), ..nehalem() }
-        ),
-        "myapp 1.4.0 cannot run on this CPU.
-  missing:   avx avx2 bmi1 bmi2 f16c fma lzcnt movbe xsave
-  built for: x86-64-v3
-  this CPU:  Intel Core i7 9xx (x86-64-v2, virtual machine: KVM)
-The virtual machine may be hiding these. Set its CPU type to \"host\", then power it off and on.
-Download the compat build: https://example.org/dl
-Or rebuild it with -Ctarget-cpu=x86-64-v2.
-To try anyway (it may crash or compute wrong results): CPUGUARD_IGNORE=all"
+fn the_whole_text_is_as_the_readme_shows() {
+    let guest = Machine { hypervisor: Some(Label::new(b"KVMKVMKVM")), ..nehalem() };
+    let text = refusal(v3(), guest);
+    assert!(
+        include_str!("../../README.md")
+            .replace('\r', "")
+            .contains(&format!("```text\n{text}\n```")),
+        "{text}"
     );
+    let helped = refusal(Site { options: Options::DEFAULT.help("Download it."), ..v3() }, guest);
+    assert_eq!(helped, text.replace("\nOr rebuild", "\nDownload it.\nOr rebuild"));
 }
 
 #[test]

@@ -147,7 +147,13 @@ fn fixes(findings: &Findings, group: &Group) -> [String; 2] {
         }
     };
     let features = names(findings.arch, group.features).join("+");
-    [own.to_owned(), format!("raise the baseline, and add require({} = \"{features}\") to the guard", findings.arch.name())]
+    [
+        own.to_owned(),
+        format!(
+            "raise the baseline, and add require({} = \"{features}\") to the guard",
+            findings.arch.name()
+        ),
+    ]
 }
 
 fn short(name: &str) -> String {

@@ -11,5 +11,6 @@ pub mod decode;
 mod doubt;
 mod graph;
 pub mod image;
+mod judge;
 pub mod program;
 mod sorted;

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use cpuguard_lab::tools::{AARCH64, MINGW, lab, llvm, on, qemu};
 use cpuguard_lab::{Outcome, Project, Run};
 
-use crate::{WITH_CC, tool};
+use crate::{WITH_CC, shown, tool};
 
 pub const DOT: &str = "float ggml_dot(const float *a, const float *b, unsigned n) { float sum = 0; while (n--) sum += a[n] * b[n]; return sum; }";
 const CALL_DOT: &str = "unsafe extern \"C\" { fn ggml_dot(a: *const f32, b: *const f32, n: u32) -> f32; }
@@ -68,6 +68,19 @@ fn c_that_is_built_for_v3_is_required_however_it_is_reached() {
             audit(&project, &program, "--baseline x86-64-v3").succeeds();
         }
     }
+}
+
+#[test]
+fn the_report_is_as_the_manual_shows() {
+    let c = "float ggml_dot(const float *a, const float *b) { return *a + *b; }";
+    let project = with_c("reported", "-march=x86-64-v3", c, "fn main() { dot() }");
+    fs::rename(project.build(), project.folder.join("myapp")).unwrap();
+    let report = audit(&project, Path::new("myapp"), "").stdout.replace("reported::", "myapp::");
+    // The address and the instruction vary with the compiler.
+    let steady = |text: &str| {
+        Vec::from_iter(text.lines().map(|line| line.split(", 0x").next().unwrap().to_owned()))
+    };
+    assert_eq!(steady(&report), steady(&shown("audit.md")));
 }
 
 #[test]

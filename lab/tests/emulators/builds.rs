@@ -5,7 +5,7 @@ use std::fs;
 use cpuguard_lab::tools::{copy_folder, llvm, on};
 use cpuguard_lab::{HELLO, Project, Run, V3, repository};
 
-use crate::recorded;
+use crate::{recorded, shown};
 
 #[track_caller]
 pub fn guards_v3(project: &Project) {
@@ -98,15 +98,7 @@ fn the_record_is_as_documented_and_reproducible() {
             .succeeds();
         fs::read(target.join("release/recorded")).unwrap()
     };
-    let (program, expected) = (build("one"), include_str!("../../../docs/record.md"));
-    let expected = expected
-        .split("```text\n")
-        .nth(1)
-        .unwrap()
-        .split("```")
-        .next()
-        .unwrap()
-        .replace("\\0\n", "\0");
+    let (program, expected) = (build("one"), shown("record.md").replace("\\0\n", "\0"));
     assert!(program.windows(expected.len()).any(|window| window == expected.as_bytes()));
     assert!(program == build("another folder"));
 }

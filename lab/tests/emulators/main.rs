@@ -42,3 +42,9 @@ const COMPILE_INITIALISER: &str = r#"fn main() {
     cc::Build::new().cpp(true).cpp_link_stdlib(None).file("early.cpp").flag_if_supported("-mavx2")
         .link_lib_modifier("+whole-archive").compile("early");
 }"#;
+
+/// The first block of output that a page of the manual shows.
+fn shown(page: &str) -> String {
+    let text = std::fs::read_to_string(cpuguard_lab::repository().join("docs").join(page)).unwrap();
+    text.split("```text\n").nth(1).unwrap().split("```").next().unwrap().to_owned()
+}

@@ -7,7 +7,7 @@ use cpuguard_lab::tools::{AARCH64, MINGW, lab, wine};
 use cpuguard_lab::{HELLO, Outcome, Project, Run};
 
 use crate::audit::{DOT, with_c};
-use crate::tool;
+use crate::{shown, tool};
 
 fn run(project: &Project, words: &str) -> Outcome {
     project.in_lane(|project, _| tool(project, words).run())
@@ -80,6 +80,7 @@ fn rehearsals() {
         .says("ran           x86-64-v3 (baseline)")
         .says("refused       x86-64-v2 (below)")
         .says("ran           EPYC");
+    assert_eq!(run(&project, "rehearse").stdout.replace("rehearsed", "myapp"), shown("cli.md"));
     run(&project, "rehearse --baseline x86-64-v2").exits(1).says("needs more than its baseline");
     run(&project, "rehearse --qemu no-such-qemu").exits(2).says("apt install qemu-user");
     run(&project.clone().cpu("x86-64-v4"), "rehearse")

@@ -62,7 +62,11 @@ impl Process {
 
     /// What follows `prefix` in the first entry of the environment where that is `wanted`.
     #[inline(always)]
-    fn after(&self, prefix: impl Iterator<Item = u8> + Clone, wanted: impl Fn(*const u8) -> bool) -> Option<*const u8> {
+    fn after(
+        &self,
+        prefix: impl Iterator<Item = u8> + Clone,
+        wanted: impl Fn(*const u8) -> bool,
+    ) -> Option<*const u8> {
         let mut entries = self.environment;
         // SAFETY: the array ends in null. Each string ends in NUL, which no prefix contains, so
         // a comparison stops there at the latest.
@@ -84,7 +88,9 @@ impl Process {
         // The name is a number in the code, so that a pass touches no page of read-only data.
         let name = u64::from_le_bytes(*b"CPUGUARD");
         // SAFETY: each byte is read only if the one before is not the string's end.
-        let is_override = |rest: *const u8| unsafe { *rest != 0 && *rest.add(1) != 0 && matches!(*rest.add(2), b'G' | b'I') };
+        let is_override = |rest: *const u8| unsafe {
+            *rest != 0 && *rest.add(1) != 0 && matches!(*rest.add(2), b'G' | b'I')
+        };
         self.after((0..8).map(|at| (name >> (8 * at)) as u8), is_override).is_some()
     }
 
