@@ -148,7 +148,9 @@ fn records_skip_what_is_unknown_and_survive_any_damage() {
         let mut bytes = section[..random.usize(1..=section.len())].to_vec();
         let at = random.usize(..bytes.len());
         bytes[at] = random.u8(..);
-        parse(&bytes).map(|records| records.iter().map(|record| record.required()).count()).is_err()
+        parse(&bytes)
+            .map(|records| Vec::from_iter(records.iter().map(|record| record.required())))
+            .is_err()
     };
     assert!((0..2000).map(damaged).filter(|is_error| *is_error).count() > 500);
 }

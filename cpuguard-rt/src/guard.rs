@@ -76,7 +76,7 @@ impl Guard {
         if self.state.load(Acquire) != UNCHECKED {
             return;
         }
-        let passes = self.passes(process);
+        let passes = self.check(process);
         match if passes { self.on_pass } else { self.on_refusal } {
             // SAFETY: an action asks only to be called from the hook.
             Some(action) => unsafe { action(self, process) },
@@ -89,13 +89,18 @@ impl Guard {
     #[inline(always)]
     pub fn passes(&self, process: &os::Process) -> bool {
         match self.state.load(Acquire) {
-            UNCHECKED if cpu::passes(&self.masks) && !process.may_have_variables() => {
-                self.state.store(PASSED, Release);
-                true
-            }
-            UNCHECKED => self.decide(process),
+            UNCHECKED => self.check(process),
             state => state == PASSED,
         }
+    }
+
+    #[inline(always)]
+    fn check(&self, process: &os::Process) -> bool {
+        if !cpu::passes(&self.masks) || process.may_have_variables() {
+            return self.decide(process);
+        }
+        self.state.store(PASSED, Release);
+        true
     }
 
     #[cold]

@@ -91,7 +91,7 @@ impl Machine {
     pub fn hypervisor_name(&self) -> Option<&[u8]> {
         let signature = self.hypervisor.as_ref()?.bytes();
         let mut known: &[u8] = b"KVM=KVM\0TCG=QEMU\0Microsoft=Hyper-V\0VMware=VMware\0Xen=Xen\0\
-            VBox=VirtualBox\0bhyve=bhyve\0lrpepyh=Parallels\0prl=Parallels";
+            VBox=VirtualBox\0lrpepyh=Parallels\0prl=Parallels";
         while !known.is_empty() {
             let (entry, rest) = until(known, 0);
             let (prefix, name) = until(entry, b'=');

@@ -43,7 +43,7 @@ impl Message<'_> {
         self.write_rebuild(level, text);
         text.str(match refuses {
             true => "\nTo try anyway (it may crash or compute wrong results)",
-            false => "\nIt may also compute wrong results. To silence this",
+            false => "\nResults may be wrong. To silence this",
         });
         text.str(": CPUGUARD_IGNORE=all");
     }
@@ -85,23 +85,23 @@ impl Message<'_> {
         }
         if self.arch.is_x86() {
             if machine.translator == Some(Translator::Rosetta) {
-                return "Rosetta is translating this x86 program. Use the arm64 build, \
+                return "Rosetta is translating this. Use the arm64 build, \
                         or on macOS 15 and later set ROSETTA_ADVERTISE_AVX=1.";
             } else if machine.translator.is_some() {
-                return "An emulator is translating this x86 program. Use the arm64 build.";
+                return "An emulator is translating this. Use the arm64 build.";
             } else if missing.meets(x86::AMD_ONLY) && made_by(b"GenuineIntel") {
                 return "This build is for AMD CPUs only.";
             } else if missing.meets(x86::INTEL_ONLY) && made_by(b"AuthenticAMD") {
                 return "This build is for Intel CPUs only.";
             } else if missing.meets(machine.disabled) {
                 return "The CPU has these, but the operating system has turned them off. \
-                        Update it, and check its boot options (noxsave, xsavedisable).";
+                        Update it, or check its boot options.";
             } else if machine.hypervisor.is_some() {
                 return "The virtual machine may be hiding these. \
                         Set its CPU type to \"host\", then power it off and on.";
             }
         }
-        "This CPU lacks these instructions. Use a build that does not need them."
+        "This CPU lacks these instructions. Use another build."
     }
 
     /// Flags that drop all that is missing, when added after the build's own.

@@ -34,6 +34,7 @@ impl<'a> Text<'a> {
     }
 
     /// Appends a short piece of untrusted text as printable ASCII on one line.
+    #[inline(never)]
     pub const fn excerpt(&mut self, bytes: &[u8]) -> &mut Self {
         const LONGEST: usize = 64;
         let mut at = 0;

@@ -16,12 +16,8 @@ const LONGEST_VALUE: usize = 2048;
 pub fn overrides(process: &os::Process) -> Overrides {
     static WARNED: [AtomicBool; 2] = [const { AtomicBool::new(false) }; 2];
     let mut overrides = Overrides::default();
-    if process.may_have_variables() {
-        read(process, c"CPUGUARD_IGNORE", &WARNED[0], &mut |value| overrides.ignore(ARCH, value));
-        read(process, c"CPUGUARD_SIMULATE", &WARNED[1], &mut |value| {
-            overrides.simulate(ARCH, value)
-        });
-    }
+    read(process, c"CPUGUARD_IGNORE", &WARNED[0], &mut |value| overrides.ignore(ARCH, value));
+    read(process, c"CPUGUARD_SIMULATE", &WARNED[1], &mut |value| overrides.simulate(ARCH, value));
     overrides
 }
 

@@ -229,6 +229,9 @@ impl Masks {
             }
             masks.xcr0 |= state_bits(probe.gate);
         }
+        if !matches!(masks.leaves[Leaf::Structured1 as usize], [0, 0, 0, 0]) {
+            masks.leaves[Leaf::Structured as usize][EAX] = 1;
+        }
         if masks.xcr0 != 0 {
             masks.leaves[Leaf::Basic as usize][ECX] |= OSXSAVE;
         }
@@ -240,14 +243,14 @@ impl Masks {
     pub fn pass(&self, cpu: &impl Cpu) -> bool {
         use Leaf::*;
         let mut source = Leaves { cpu, last_basic: None };
-        let wants_subleaf = self.leaves[Structured1 as usize] != [0; 4];
-        for leaf in [Basic, Structured, Extended, SavedState, Structured1] {
-            let Some(&mask) = self.leaves.get(leaf as usize) else { return false };
-            let counts_subleaves = leaf == Structured && wants_subleaf;
-            if mask != [0; 4] || counts_subleaves {
-                let Some(found) = source.read(leaf) else { return false };
-                let lacking = (0..4).fold(0, |lacking, at| lacking | mask[at] & !found[at]);
-                if lacking != 0 || counts_subleaves && found[EAX] == 0 {
+        for (&leaf, mask) in
+            [Basic, Structured, Extended, SavedState, Structured1].iter().zip(&self.leaves)
+        {
+            if *mask != [0; 4] {
+                let Some(mut found) = source.read(leaf) else { return false };
+                // Leaf 7 counts its subleaves here.
+                found[EAX] |= u32::from(leaf == Structured && found[EAX] != 0);
+                if found.iter().zip(mask).any(|(found, mask)| mask & !found != 0) {
                     return false;
                 }
             }

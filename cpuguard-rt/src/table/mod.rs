@@ -156,7 +156,7 @@ impl Table {
         loop {
             let (before, mut rest) = (set, self.implications);
             while let [[row, implied], others @ ..] = rest {
-                if set.0 >> (*row % 128) & 1 != 0 {
+                if set.meets(Set::of(*row as usize)) {
                     set = set.or(Set::of(*implied as usize));
                 }
                 rest = others;
