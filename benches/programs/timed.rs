@@ -23,13 +23,19 @@ unsafe extern "C" {
     safe fn through_gate() -> bool;
 }
 
+/// Unrolled, so that the loop's own cost does not hide the call's.
+#[inline(always)]
+fn eight(call: impl Fn() -> bool) -> bool {
+    call() && call() && call() && call() && call() && call() && call() && call()
+}
+
 #[inline(never)]
 fn time(is_first: bool, call: impl Fn() -> bool) {
     let repeats = if is_first { 1 } else { 2_000_000 };
     let clock = (0..9).map(|_| Instant::now().elapsed()).min().unwrap();
     assert!(is_first || call());
     let start = Instant::now();
-    let passes = (0..repeats).all(|_| black_box(call()));
+    let passes = if is_first { call() } else { (0..repeats / 8).all(|_| eight(&call)) };
     let elapsed = start.elapsed().saturating_sub(clock);
     assert!(passes);
     println!("{}", elapsed.as_nanos() as f64 / f64::from(repeats));

@@ -1,17 +1,18 @@
 //! `cargo cpuguard inspect`
 
 use std::collections::BTreeSet;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Result, anyhow, ensure};
-use cpuguard_build::internal::{Compiler, parse};
+use cpuguard_build::internal::parse;
+use cpuguard_rt::fallback::LONGEST_CHAIN;
 use cpuguard_rt::verdict::Overrides;
 use cpuguard_rt::{Arch, Machine, Needs, judge};
 use serde_json::{Value, json};
 
 use crate::output::{Answer, Report, names};
 use crate::records::{self, Record};
-use crate::{host, input, pasted};
+use crate::{host, input, limit, pasted};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -71,7 +72,18 @@ pub fn run(arguments: Arguments) -> Result<Report> {
 
     let is_asked = arguments.from.is_some() || arguments.cpu.is_some();
     let place = if is_asked { "that CPU" } else { "this machine" };
+    let fallback =
+        (!missing.is_empty()).then(|| fallback_that_runs(&arguments.file, &machine)).flatten();
     let (answer, word, rest) = match () {
+        _ if fallback.is_some() => (
+            Answer::Yes,
+            "Falls back",
+            format!(
+                " to {} on {place}, which lacks: {}",
+                fallback.as_deref().unwrap_or_default(),
+                missing.join(" ")
+            ),
+        ),
         _ if relevant.is_empty() => {
             (Answer::No, "Does not run", format!(" on {place}, which is {}.", arch.name()))
         }
@@ -99,9 +111,33 @@ pub fn run(arguments: Arguments) -> Result<Report> {
     report.json["requires"] = json!(requires);
     report.json["records"] = json!(described);
     report.json["runs"] = json!((answer != Answer::CannotTell).then_some(answer == Answer::Yes));
+    report.json["falls_back_to"] = json!(fallback);
     report.json["missing"] = json!(missing);
     report.json["unknown"] = json!(unknown);
     Ok(report)
+}
+
+/// The name of the first program in a file's chain of fallbacks that has all that it needs.
+fn fallback_that_runs(file: &Path, machine: &Machine) -> Option<String> {
+    let mut file = file.canonicalize().ok()?;
+    for _ in 0..=LONGEST_CHAIN {
+        let inputs = input::open(&file).ok()?;
+        let binaries = inputs.first()?.binaries().ok()?;
+        let records = records::read(binaries.first()?).ok()?;
+        let Some(refusing) =
+            records.iter().find(|record| !machine.present.contains(record.required()))
+        else {
+            return Some(file.file_name()?.to_string_lossy().into_owned());
+        };
+        let name = Some(refusing.get("fallback")).filter(|name| !name.is_empty())?;
+        file = [name.clone(), name + ".exe"]
+            .iter()
+            .map(|name| file.with_file_name("").join(name))
+            .find(|path| path.is_file())?
+            .canonicalize()
+            .ok()?;
+    }
+    None
 }
 
 fn describe(file: &str, record: &Record, report: &mut Report) -> Value {
@@ -127,15 +163,9 @@ fn named_cpu<'a>(
 ) -> Result<(Arch, Machine)> {
     let targets: BTreeSet<String> = records.map(|record| record.get("target")).collect();
     let mut problem = String::new();
-    // rustc would take any other text for the path of a custom target.
-    for target in targets
-        .into_iter()
-        .filter(|target| !target.contains(['/', '\\']) && !target.ends_with(".json"))
-        .take(8)
-    {
-        let arch = Arch::of_triple(&target);
+    for compiler in targets.iter().filter_map(|target| limit::compiler(target)).take(8) {
+        let arch = Arch::of_triple(&compiler.target);
         let features = parse(arch, name).map(|spec| spec.enabled(arch.table())).or_else(|error| {
-            let compiler = Compiler::from_environment(&target);
             compiler
                 .probe(&[format!("-Ctarget-cpu={}", name.to_lowercase())])
                 .map(|probed| probed.enabled)

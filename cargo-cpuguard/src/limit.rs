@@ -1,7 +1,7 @@
 //! The baseline that a file is held to.
 
 use anyhow::{Result, anyhow};
-use cpuguard_build::internal::{Baseline, Settings, as_level};
+use cpuguard_build::internal::{Baseline, Compiler, Settings, as_level};
 use cpuguard_rt::detect::darwin::APPLE_M1;
 use cpuguard_rt::table::x86;
 use cpuguard_rt::{Arch, Set};
@@ -85,9 +85,20 @@ fn usual_target(binary: &Binary, arch: Arch) -> String {
     format!("{}-{system}", arch.name())
 }
 
-/// rustc's defaults, so that an audit needs no rustc.
+/// rustc for the target that a record names. It would take a path for a file to read.
+pub fn compiler(target: &str) -> Option<Compiler> {
+    let is_triple = !target.contains(['/', '\\']) && !target.ends_with(".json");
+    is_triple.then(|| Compiler::from_environment(target))
+}
+
+/// rustc's defaults. The usual ones are here, so that an audit needs no rustc.
 fn guaranteed(arch: Arch, target: &str) -> Set {
     let table = arch.table();
+    let is_unusual =
+        target.starts_with("x86_64h") || target.contains("-apple-") && !target.ends_with("darwin");
+    if let Some(probed) = is_unusual.then(|| compiler(target)?.probe(&[]).ok()).flatten() {
+        return probed.given;
+    }
     let more = match (
         arch.is_x86(),
         ["windows", "darwin", "android"].into_iter().find(|system| target.contains(system)),
@@ -103,13 +114,12 @@ fn guaranteed(arch: Arch, target: &str) -> Set {
 
 #[test]
 fn the_defaults_are_those_of_rustc() {
-    for system in ["unknown-linux-gnu", "pc-windows-msvc", "apple-darwin", "linux-android"] {
+    for system in
+        ["unknown-linux-gnu", "pc-windows-msvc", "apple-darwin", "linux-android", "apple-ios"]
+    {
         for arch in [Arch::X86_64, Arch::Aarch64] {
             let target = format!("{}-{system}", arch.name());
-            let given = cpuguard_build::internal::Compiler::from_environment(&target)
-                .probe(&[])
-                .unwrap()
-                .given;
+            let given = Compiler::from_environment(&target).probe(&[]).unwrap().given;
             let enforced = |set| crate::output::names(arch, arch.table().enforced(set, Set::EMPTY));
             assert_eq!(enforced(guaranteed(arch, &target)), enforced(given), "{target}");
         }

@@ -106,3 +106,25 @@ fn shuffled_pieces_never_panic() {
     });
     assert!(machines.count() > 100);
 }
+
+#[test]
+fn what_stands_around_the_flags_adds_none() {
+    let flags = "Flags: fpu fxsr sse sse2 pni lm\n";
+    let refusal = "app cannot run on this CPU.\n  missing:   avx avx2 bmi1 bmi2 f16c fma lzcnt movbe xsave\n  built for: x86-64-v3\n";
+    for text in [
+        format!("{refusal}{flags}"),
+        format!("{flags}So I guess no avx2 or fma here"),
+        format!("{flags}is it the avx2 thing"),
+    ] {
+        assert_eq!(parse(&text).unwrap(), parse(flags).unwrap(), "{text}");
+    }
+    assert_eq!(parse("cpuid level : 10\nflags : fpu fxsr sse sse2\n").unwrap().0, Arch::X86);
+    assert_eq!(parse("cpu : Power11 (architected)\n").unwrap().0, Arch::Powerpc64);
+    assert!(
+        parse("Features : fp asimd atomics\nFeatures : fp asimd\n")
+            .unwrap()
+            .1
+            .absent
+            .meets(aarch64::LSE)
+    );
+}

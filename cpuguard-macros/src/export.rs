@@ -115,20 +115,29 @@ fn parameters(inputs: Vec<TokenTree>) -> TokenStream {
     pieces.flat_map(parameter).collect()
 }
 
-/// `[a] [b.c]` for `S { a: 1, b: T { c: 2 } }`, and nothing for any other kind of expression.
+/// `[a] [b.0]` for `S { a: 1, b: T(2) }`, and nothing for any other kind of expression.
 fn field_paths(value: &TokenStream, parent: &TokenStream) -> Vec<TokenStream> {
     let tokens: Vec<TokenTree> = value.clone().into_iter().collect();
-    let [.., TokenTree::Ident(name), last] = &tokens[..] else { return Vec::new() };
-    let fields = delimited(last, Delimiter::Brace)
-        .filter(|_| name.to_string().starts_with(char::is_uppercase));
-    let mut paths = Vec::new();
-    for field in fields
-        .unwrap_or_default()
-        .split(|token| is_punct(token, ','))
-        .filter(|field| !field.is_empty())
+    let [path @ .., TokenTree::Ident(name), TokenTree::Group(fields)] = &tokens[..] else {
+        return Vec::new();
+    };
+    let (name, is_tuple) = (name.to_string(), fields.delimiter() == Delimiter::Parenthesis);
+    // `Some(1)` and `Status::Code(1)` are no structs.
+    if !name.starts_with(char::is_uppercase)
+        || is_tuple && (!path.is_empty() || ["Some", "Ok", "Err"].contains(&name.as_str()))
     {
-        let Some(value) = after_colon(field) else { return Vec::new() };
-        let path = TokenStream::from_iter([parent.clone(), field[0].clone().into()]);
+        return Vec::new();
+    }
+    let (fields, mut paths) = (Vec::from_iter(fields.stream()), Vec::new());
+    for (at, field) in
+        fields.split(|token| is_punct(token, ',')).filter(|field| !field.is_empty()).enumerate()
+    {
+        let (name, value) = match after_colon(field) {
+            _ if is_tuple => (Literal::usize_unsuffixed(at).into(), field),
+            Some(value) => (field[0].clone(), value),
+            None => return Vec::new(),
+        };
+        let path = TokenStream::from_iter([parent.clone(), name.into()]);
         let nested = field_paths(
             &value.iter().cloned().collect(),
             &TokenStream::from_iter([path.clone(), code(".")]),

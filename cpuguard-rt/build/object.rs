@@ -62,7 +62,7 @@ fn archive(object: &[u8]) -> Vec<u8> {
 fn rustc(out_dir: &Path) -> Command {
     let mut command = Command::new(variable("RUSTC"));
     command.args(["--edition=2024", "--cap-lints=allow", "--target", &variable("TARGET")]);
-    command.args(["-Copt-level=s", "-Cpanic=abort", "-Ccodegen-units=4"]);
+    command.args(["-Copt-level=s", "-Cpanic=abort", "-Ccodegen-units=1"]);
     command.args(forwarded_flags()).arg("--out-dir").arg(out_dir);
     command
 }

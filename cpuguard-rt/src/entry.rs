@@ -94,7 +94,7 @@ entries! {
     /// # Safety
     /// As for [`passes`].
     fn admits(guard: &Guard) -> bool {
-        library::admits(guard)
+        library::obstacle(guard).is_none()
     }
 
     /// Gives a C caller the refusal as `snprintf` would. It is empty if the CPU will do.
@@ -117,9 +117,7 @@ entries! {
     /// # Safety
     /// Only the hook calls an action.
     fn contain(guard: &'static Guard, _process: &Process) {
-        if guard.lacks_shared_needs() {
-            library::disarm();
-        }
+        library::disarm(guard);
     }
 
     /// The action of an export in a static library.

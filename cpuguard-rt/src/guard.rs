@@ -8,7 +8,7 @@ use crate::message::{CAPACITY, Message, Tone};
 use crate::platform::{ARCH, cpu, os};
 use crate::record::Record;
 use crate::set::SharedSet;
-use crate::{Needs, Requirement, Set, Spec, Text, Verdict, entry, judge, query, variables};
+use crate::{Needs, Set, Spec, Text, Verdict, judge, query, variables};
 
 /// `EX_CONFIG` of `sysexits.h`.
 pub const EXIT_CODE: i32 = 78;
@@ -38,38 +38,6 @@ pub struct Guard {
 }
 
 impl Guard {
-    pub const fn new(requirement: &Requirement, record: &'static [u8]) -> Guard {
-        Guard {
-            state: AtomicU8::new(UNCHECKED),
-            warns: requirement.site.options.warns(),
-            in_executable: requirement.site.in_executable(),
-            masks: cpu::masks(requirement.needs.required),
-            on_pass: if requirement.site.options.hint_unused {
-                Some(entry::hint_unused)
-            } else {
-                None
-            },
-            on_refusal: if requirement.site.fallback().is_some() {
-                Some(entry::fall_back)
-            } else {
-                None
-            },
-            record,
-            needs: requirement.needs,
-            missing: SharedSet::new(),
-        }
-    }
-
-    /// Makes it a library's guard, which does this instead of printing and exiting.
-    #[track_caller]
-    pub const fn in_library(self, on_refusal: Action) -> Guard {
-        assert!(
-            !self.warns && self.on_pass.is_none() && self.on_refusal.is_none(),
-            "a library's guard takes only `require` and `help`"
-        );
-        Guard { on_refusal: Some(on_refusal), ..self }
-    }
-
     /// The start-up hook. It may be called more than once.
     #[inline(always)]
     pub fn start(&'static self, process: &os::Process) {
@@ -179,6 +147,41 @@ impl Guard {
             os::fail(text, EXIT_CODE);
         }
         os::report(text);
+    }
+}
+
+#[cfg(not(core_object = "this"))]
+impl Guard {
+    pub const fn new(requirement: &crate::Requirement, record: &'static [u8]) -> Guard {
+        Guard {
+            state: AtomicU8::new(UNCHECKED),
+            warns: requirement.site.options.warns(),
+            in_executable: requirement.site.in_executable(),
+            masks: cpu::masks(requirement.needs.required),
+            on_pass: if requirement.site.options.hint_unused {
+                Some(crate::entry::hint_unused)
+            } else {
+                None
+            },
+            on_refusal: if requirement.site.fallback().is_some() {
+                Some(crate::entry::fall_back)
+            } else {
+                None
+            },
+            record,
+            needs: requirement.needs,
+            missing: SharedSet::new(),
+        }
+    }
+
+    /// Makes it a library's guard, which does this instead of printing and exiting.
+    #[track_caller]
+    pub const fn in_library(self, on_refusal: Action) -> Guard {
+        assert!(
+            !self.warns && self.on_pass.is_none() && self.on_refusal.is_none(),
+            "a library's guard takes only `require` and `help`"
+        );
+        Guard { on_refusal: Some(on_refusal), ..self }
     }
 }
 

@@ -16,16 +16,10 @@ pub mod hint;
 pub mod library;
 pub mod machine;
 pub mod message;
-pub mod options;
 pub mod platform;
 pub mod query;
 pub mod record;
-pub mod requirement;
-#[cfg(not(core_object = "this"))]
-pub mod returned;
 mod set;
-#[cfg(not(core_object = "this"))]
-pub mod sigill;
 pub mod spec;
 pub mod table;
 pub mod text;
@@ -33,12 +27,23 @@ pub mod tier;
 pub mod variables;
 pub mod verdict;
 
+// What only constants and build scripts use is left out of the core, which then compiles sooner.
+#[cfg(not(core_object = "this"))]
+pub mod options;
+#[cfg(not(core_object = "this"))]
+pub mod requirement;
+#[cfg(not(core_object = "this"))]
+pub mod returned;
+#[cfg(not(core_object = "this"))]
+pub mod sigill;
+#[cfg(not(core_object = "this"))]
+pub use requirement::{Build, Requirement, Site};
+
 pub use arch::Arch;
 pub use guard::Guard;
 pub use machine::Machine;
-pub use requirement::{Build, Needs, Requirement, Site};
 pub use set::Set;
 pub use spec::Spec;
 pub use table::Table;
 pub use text::Text;
-pub use verdict::{Verdict, judge};
+pub use verdict::{Needs, Verdict, judge};

@@ -2,28 +2,33 @@
 
 use core::ffi::{CStr, c_char};
 use core::ptr::{null, null_mut};
+use core::sync::atomic::AtomicPtr;
 use core::sync::atomic::Ordering::{Acquire, Release};
-use core::sync::atomic::{AtomicBool, AtomicPtr};
 
 use crate::message::{CAPACITY, Tone};
 use crate::platform::loader;
 use crate::platform::os::{self, Process};
 use crate::{Guard, Text};
 
-/// Each library has its own, as it has its own copy of the core.
-static DISARMED: AtomicBool = AtomicBool::new(false);
+/// The guard that made the library skip its constructors. Each library has its own copy of the core.
+static DISARMED_BY: AtomicPtr<Guard> = AtomicPtr::new(null_mut());
 /// The guard whose refusal the module's entry point raises.
 static MODULE_GUARD: AtomicPtr<Guard> = AtomicPtr::new(null_mut());
 
-/// Whether an exported function may run. None may once the constructors have been skipped.
-pub fn admits(guard: &Guard) -> bool {
-    !DISARMED.load(Acquire) && guard.passes(&Process::running())
+fn load(guard: &AtomicPtr<Guard>) -> Option<&'static Guard> {
+    // SAFETY: it is null or a static guard.
+    unsafe { guard.load(Acquire).as_ref() }
 }
 
-/// The library's other constructors and its destructors need what is missing, so none may run.
-pub fn disarm() {
-    if !os::is_executable() && !DISARMED.load(Acquire) {
-        DISARMED.store(true, Release);
+/// The guard that keeps an export from running, if any. None may run without the constructors.
+pub fn obstacle(guard: &Guard) -> Option<&Guard> {
+    load(&DISARMED_BY).or_else(|| (!guard.passes(&Process::running())).then_some(guard))
+}
+
+/// If the library's other constructors and its destructors need what is missing, none may run.
+pub fn disarm(guard: &'static Guard) {
+    if guard.lacks_shared_needs() && !os::is_executable() && load(&DISARMED_BY).is_none() {
+        DISARMED_BY.store(core::ptr::from_ref(guard).cast_mut(), Release);
         loader::skip_constructors();
     }
 }
@@ -61,7 +66,7 @@ fn replace_entry_point(
     MODULE_GUARD.store(core::ptr::from_ref(guard).cast_mut(), Release);
     let replaced = !os::is_executable() && loader::redirect_exports(prefixes, with);
     if replaced {
-        disarm();
+        disarm(guard);
     } else {
         guard.report(process, Tone::Warning, &[]);
     }
@@ -78,8 +83,7 @@ unsafe fn host_function<F>(name: &CStr) -> Option<F> {
 
 /// Writes the module's refusal as a C string.
 fn module_refusal(buffer: &mut [u8; CAPACITY]) -> *const c_char {
-    // SAFETY: it is null or a static guard.
-    if let Some(guard) = unsafe { MODULE_GUARD.load(Acquire).as_ref() } {
+    if let Some(guard) = load(&MODULE_GUARD) {
         guard.describe(
             &Process::running(),
             Tone::Refusal,
@@ -120,8 +124,7 @@ extern "C" fn throw_error(environment: *const (), _exports: *const ()) -> *const
 pub fn copy_refusal(guard: &Guard, buffer: &mut [u8]) -> usize {
     let room = buffer.len().saturating_sub(1);
     let mut text = Text::new(&mut buffer[..room]);
-    // The guard's own hook may have been skipped, which leaves its verdict to be reached here.
-    if !(guard.passes(&Process::running()) && admits(guard)) {
+    if let Some(guard) = obstacle(guard) {
         guard.describe(&Process::running(), Tone::Refusal, &mut text);
     }
     text.length()

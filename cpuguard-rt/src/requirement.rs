@@ -4,7 +4,7 @@ use crate::options::Options;
 use crate::record::{FORMAT, MAGIC, write_field};
 use crate::table::x86;
 use crate::text::{same, until};
-use crate::{Arch, Set, Spec, Text};
+use crate::{Arch, Needs, Set, Spec, Text};
 
 /// What `cpuguard-build` found out about the compiler's flags.
 #[derive(Clone, Copy)]
@@ -19,21 +19,6 @@ pub struct Build {
     pub enabled: Set,
     /// Those of `enabled` that a flag names, as opposed to those that a CPU name brings in.
     pub named: Set,
-}
-
-/// What a verdict needs to know about a program.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[repr(C)]
-pub struct Needs {
-    /// Enforced, and beyond what the target guarantees.
-    pub required: Set,
-    pub given: Set,
-    /// Required by `-Ctarget-feature`.
-    pub named: Set,
-    /// Required for code that rustc's flags do not govern, so that no rebuild advice applies.
-    pub external: Set,
-    /// Required by this guard's own `require` alone, and not by the rest of its file.
-    pub own: Set,
 }
 
 /// One use of a guard macro.

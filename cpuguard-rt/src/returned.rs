@@ -65,19 +65,14 @@ pub const fn first_registers<T>(mut fields: &[(usize, usize)]) -> [usize; 2] {
         !fields.is_empty(),
         "write this `or_return` as `Name {{ field: value, ... }}` with every field, so that its floats can be told from its integers"
     );
-    // An array that starts in the first word may fill the second too.
-    let mut is_integer = [false, false];
-    let mut second_is_known = false;
+    // The second word is also put in the second register of each kind, so only the first matters.
     while let [(offset, kind), rest @ ..] = fields {
-        is_integer[*offset / 8 % 2] |= *kind != FLOAT;
-        second_is_known |= *offset >= 8;
+        if *offset < 8 && *kind != FLOAT {
+            return [0, 8];
+        }
         fields = rest;
     }
-    match is_integer {
-        [true, false] if second_is_known => [0, 8],
-        [false, true] => [8, 0],
-        _ => [0, 0],
-    }
+    [8, 0]
 }
 
 /// The offset and kind of each listed field of a type.

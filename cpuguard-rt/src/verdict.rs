@@ -2,7 +2,22 @@
 
 use crate::spec::{UnknownWord, next_word};
 use crate::table::names::spells;
-use crate::{Arch, Machine, Needs, Set, Spec};
+use crate::{Arch, Machine, Set, Spec};
+
+/// What a verdict needs to know about a program.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[repr(C)]
+pub struct Needs {
+    /// Enforced, and beyond what the target guarantees.
+    pub required: Set,
+    pub given: Set,
+    /// Required by `-Ctarget-feature`.
+    pub named: Set,
+    /// Required for code that rustc's flags do not govern, so that no rebuild advice applies.
+    pub external: Set,
+    /// Required by this guard's own `require` alone, and not by the rest of its file.
+    pub own: Set,
+}
 
 /// What `CPUGUARD_IGNORE` and `CPUGUARD_SIMULATE` ask for.
 #[derive(Clone, Copy, Debug, Default)]

@@ -7,6 +7,9 @@ pub struct Field<'a> {
     pub lines: Vec<&'a str>,
 }
 
+const OWN_LABELS: [&str; 7] =
+    ["missing", "built for", "this CPU", "requires", "unknown", "off in the OS", "lacks"];
+
 pub fn parse(text: &str) -> Vec<Field<'_>> {
     let mut fields: Vec<Field> = Vec::new();
     let mut continues = false;
@@ -23,12 +26,24 @@ pub fn parse(text: &str) -> Vec<Field<'_>> {
             (Some((label, value)), _) => {
                 fields.push(Field { label: label.trim(), lines: vec![value.trim()] })
             }
-            (None, Some(field)) if continues => field.lines.push(line),
+            (None, Some(field)) if continues && !is_prose(line) => field.lines.push(line),
             (None, _) => fields.push(Field { label: "", lines: vec![line] }),
         }
         continues = !is_decoration;
     }
+    // cpuguard's own messages list features too, and are often pasted beside the CPU's.
+    fields.retain(|field| !OWN_LABELS.iter().any(|label| field.label.ends_with(label)));
     fields
+}
+
+/// Lists of flags are in one letter case, with no punctuation.
+fn is_prose(line: &str) -> bool {
+    let is_mixed = line.contains(char::is_uppercase)
+        && line.split(' ').filter(|word| word.contains(char::is_lowercase)).count() > 1;
+    is_mixed
+        || line.contains(['?', '!'])
+        || line.split(' ').any(|word| ["the", "and", "or", "not", "is"].contains(&word))
+            && line.split(' ').count() > 2
 }
 
 /// A command such as `$ lscpu | grep avx2` says nothing about the CPU.

@@ -48,21 +48,26 @@ const ARM_HWCAPS: [&str; 2] = [
      smesf8fma smesf8dp4 smesf8dp2 poe",
 ];
 
-pub fn machine(fields: &[Field]) -> Result<(Arch, Machine)> {
+/// `is_cut` says that the text stops in the middle of a line.
+pub fn machine(fields: &[Field], is_cut: bool) -> Result<(Arch, Machine)> {
     let values = || fields.iter().map(|field| field.lines[0]);
     if let Some(isa) = fields.iter().find(|field| field.lines[0].starts_with("rv64")) {
         return Ok((Arch::Riscv64, risc_v(&isa.lines.concat())));
     } else if let Some(machine) = values().find_map(power) {
         return Ok((Arch::Powerpc64, machine));
     }
-    let words = flag_words(fields);
+    let words = flag_words(fields, is_cut);
     let count = |arch| features_named(arch, &words).rows().count();
     if (words.contains("vfp") || words.contains("edsp")) && !words.contains("asimd") {
         bail!("it describes a 32-bit Arm system, which cpuguard does not check");
     } else if count(Arch::Aarch64) > count(Arch::X86_64) {
         return Ok((Arch::Aarch64, arm(&words)));
     } else if count(Arch::X86_64) > 0 {
-        return Ok((Arch::X86_64, intel(&words, fields)));
+        // Linux lists `lm` on every 64-bit CPU.
+        let is_32_bit = fields.iter().any(|field| field.label == "cpuid level")
+            && !words.contains("lm")
+            && !is_cut;
+        return Ok((if is_32_bit { Arch::X86 } else { Arch::X86_64 }, intel(&words, fields)));
     }
     bail!(
         "it holds no CPU flags; give the output of `lscpu`, `cat /proc/cpuinfo`, `sysctl -a` or `cpuid -r`"
@@ -78,7 +83,7 @@ fn features_named(arch: Arch, words: &HashSet<String>) -> Set {
 }
 
 /// The words of the flag list. Where each CPU has its own, those that all share.
-fn flag_words(fields: &[Field]) -> HashSet<String> {
+fn flag_words(fields: &[Field], is_cut: bool) -> HashSet<String> {
     let macos = fields.iter().filter(|field| {
         field.label.starts_with("machdep.cpu.") && field.label.ends_with("features")
     });
@@ -99,7 +104,8 @@ fn flag_words(fields: &[Field]) -> HashSet<String> {
         return HashSet::new();
     }
     // A paste may stop in the middle of the last CPU's list.
-    let is_whole = |words: &HashSet<String>| !std::ptr::eq(words, &lists[lists.len() - 1].1);
+    let is_whole =
+        |words: &HashSet<String>| !is_cut || !std::ptr::eq(words, &lists[lists.len() - 1].1);
     let others = lists
         .iter()
         .filter(|(other, words)| other == label && !label.is_empty() && is_whole(words));
@@ -211,8 +217,12 @@ fn risc_v(isa: &str) -> Machine {
 
 /// `POWER9 (raw), altivec supported`
 fn power(value: &str) -> Option<Machine> {
-    let digits: String =
-        value.strip_prefix("POWER")?.chars().take_while(char::is_ascii_digit).collect();
+    let digits: String = value
+        .strip_prefix("POWER")
+        .or(value.strip_prefix("Power"))?
+        .chars()
+        .take_while(char::is_ascii_digit)
+        .collect();
     let level = format!("pwr{}", digits.parse::<u32>().ok()?.min(10));
     Some(Machine::with(
         Arch::Powerpc64,

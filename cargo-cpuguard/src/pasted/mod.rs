@@ -37,7 +37,7 @@ pub fn parse(text: &str) -> Result<(Arch, Machine)> {
     let fields = fields::parse(text);
     let (arch, mut machine) = match apple_silicon(&fields) {
         Some(machine) => (Arch::Aarch64, machine),
-        None => flags::machine(&fields)?,
+        None => flags::machine(&fields, !text.ends_with(['\n', '`']))?,
     };
     identify(&fields, &mut machine);
     Ok((arch, machine))

@@ -41,7 +41,7 @@ table! {
         AVX512VBMI2 "avx512vbmi2", Used, bit(Structured, ECX, 6, Avx512) => AVX512BW;
         AVX512VL "avx512vl", Used, bit(Structured, EBX, 31, Avx512) => AVX512F;
         AVX512VNNI "avx512vnni", Used, bit(Structured, ECX, 11, Avx512) => AVX512F;
-        AVX512VP2INTERSECT "avx512vp2intersect", Used, bit(Structured, EDX, 8, Avx512) => AVX512F;
+        AVX512VP2INTERSECT "avx512vp2intersect", Incidental, bit(Structured, EDX, 8, Avx512) => AVX512F;
         AVX512VPOPCNTDQ "avx512vpopcntdq", Used, bit(Structured, ECX, 14, Avx512) => AVX512F;
         AVXIFMA "avxifma", Used, bit(Structured1, EAX, 23, Avx) => AVX2;
         AVXNECONVERT "avxneconvert", Used, bit(Structured1, EDX, 5, Avx) => AVX2;

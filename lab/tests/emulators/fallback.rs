@@ -70,6 +70,9 @@ fn the_fallback_takes_the_programs_place() {
             );
         }
 
+        if target.ends_with("gnu") {
+            old("/lib64/ld-linux-x86-64.so.2").arg(&link).run().exits(7).says("third [");
+        }
         old(folder.join("cycle"))
             .run()
             .refuses("popcnt")

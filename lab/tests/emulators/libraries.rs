@@ -213,7 +213,7 @@ fn the_c_example_carries_on() {
 
 /// C's name for each type, Rust's, an `or_return` value, and a C test for that value.
 #[rustfmt::skip]
-const RESULTS: [(&str, &str, &str, &str); 8] = [
+const RESULTS: [(&str, &str, &str, &str); 10] = [
     ("signed char", "i8", "-3", "r == -3"),
     ("double", "f64", "-1.5", "r == -1.5"),
     ("const char *", "*const std::ffi::c_char", "c\"no\".as_ptr()", "r[1] == 'o'"),
@@ -221,6 +221,8 @@ const RESULTS: [(&str, &str, &str, &str); 8] = [
     ("struct { double a, b; }", "S<f64, f64>", "S { a: 1.0, b: 2.0 }", "r.a == 1 && r.b == 2"),
     ("struct { int a; double b; }", "S<i32, f64>", "S { a: 1, b: 2.0 }", "r.a == 1 && r.b == 2"),
     ("struct { float a, b; int c; }", "S<S<f32, f32>, i32>", "S { a: S { a: 1.0, b: 2.0 }, b: 3 }", "r.b == 2 && r.c == 3"),
+    ("struct { int a; float b[3]; }", "S<i32, [f32; 3]>", "S { a: 1, b: [2.0, 3.0, 4.0] }", "r.b[0] == 2 && r.b[2] == 4"),
+    ("struct { double a; long long b; }", "S<Metres, i64>", "S { a: Metres(2.5), b: 1 }", "r.a == 2.5 && r.b == 1"),
     ("struct { double a[7]; char b; }", "S<[f64; 7], u8>", "S { a: [4.0; 7], b: 5 }", "r.a[6] == 4 && r.b == 5"),
 ];
 
@@ -255,7 +257,7 @@ fn signatures(project: Project) -> Project {
         int main(void) {{ if (!right) calls(); calls(); printf(\"%d %d\", count, right); }}"
     );
     let source = format!(
-        "#![deny(warnings)] #[repr(C)] pub struct S<A, B> {{ a: A, b: B }} {rust} {nothing}"
+        "#![deny(warnings)] #[repr(C)] pub struct Metres(f64); #[repr(C)] pub struct S<A, B> {{ a: A, b: B }} {rust} {nothing}"
     );
     project.library("'cdylib'", &source).file("main.c", &main)
 }
@@ -276,12 +278,12 @@ fn any_signature() {
     let new = || Project::new("signatures");
     for project in [|| Project::new("signatures").debug(), new] {
         let program = link(project().cpu("x86-64-v3"), "gcc", "libsignatures.so");
-        on("Haswell", &program).prints("216 16");
-        on("Nehalem", &program).prints("0 16");
+        on("Haswell", &program).prints("220 20");
+        on("Nehalem", &program).prints("0 20");
     }
     let program =
         link(new().cpu("x86-64-v3").toolchain(lab("rust-minimum")), "gcc", "libsignatures.so");
-    on("Nehalem", &program).prints("0 16");
+    on("Nehalem", &program).prints("0 20");
     for (target, cpu, old, good) in [
         (AARCH64, "neoverse-n2", "cortex-a72", "neoverse-n2"),
         ("powerpc64le-unknown-linux-gnu", "pwr8", "", "power8"),
@@ -292,15 +294,15 @@ fn any_signature() {
             &format!("{arch}-linux-gnu-gcc"),
             "libsignatures.so",
         );
-        qemu(arch, good, &program).run().prints("216 16");
+        qemu(arch, good, &program).run().prints("220 20");
         if !old.is_empty() {
-            qemu(arch, old, &program).run().prints("0 16");
+            qemu(arch, old, &program).run().prints("0 20");
         }
     }
     let program =
         link(new().target(MINGW).cpu("x86-64-v2"), "x86_64-w64-mingw32-gcc", "signatures.dll");
-    wine(&program).run().prints("216 16");
-    wine(&program).env("CPUGUARD_SIMULATE", "x86-64").run().prints("0 16");
+    wine(&program).run().prints("220 20");
+    wine(&program).env("CPUGUARD_SIMULATE", "x86-64").run().prints("0 20");
 }
 
 #[test]
@@ -320,6 +322,24 @@ fn libraries_with_different_needs_share_a_process() {
     {
         python(model, Path::new(""), &script).prints(admitted);
     }
+}
+
+#[test]
+fn a_modules_own_requirement_leaves_the_rest_of_its_library_working() {
+    let source = r#"cpuguard::node!(require(x86_64 = "xop"));
+        #[unsafe(no_mangle)] extern "C" fn napi_register_module_v1() {}
+        static mut VALUE: i32 = 0;
+        #[used] #[unsafe(link_section = ".init_array")] static SET: extern "C" fn() = { extern "C" fn set() { unsafe { VALUE = 42 } } set };
+        #[cpuguard::export(or_return = -1, message = why)] #[unsafe(no_mangle)] extern "C" fn value() -> i32 { unsafe { VALUE } }"#;
+    let library = Project::new("partly")
+        .library("'cdylib'", source)
+        .cpu("x86-64-v3")
+        .build_file("libpartly.so");
+    let script = format!(
+        "import ctypes; l = ctypes.CDLL({library:?}); print(l.value(), l.why(None, 0) > 0, l.value())"
+    );
+    python("Haswell", Path::new(""), &script).prints("42 False 42");
+    python("Nehalem", Path::new(""), &script).prints("-1 True -1");
 }
 
 #[test]

@@ -54,6 +54,9 @@ fn a_chain_of_variants_lands_on_the_right_one() {
             };
             command.current_dir("/").env("CPUGUARD_SIMULATE", level).run().prints(expected);
         }
+        run(&project, &format!("inspect dist/app{suffix} --cpu nehalem"))
+            .succeeds()
+            .says("Falls back to app-x86-64-v2");
         if suffix.is_empty() {
             run(&project, "rehearse dist/app --cpu Opteron_G1")
                 .succeeds()

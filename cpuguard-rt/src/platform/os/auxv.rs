@@ -5,6 +5,7 @@ use core::ffi::c_ulong;
 use super::unix::Strings;
 
 const AT_PHDR: c_ulong = 3;
+const AT_BASE: c_ulong = 7;
 const AT_EXECFN: c_ulong = 31;
 const AT_SECURE: c_ulong = 23;
 
@@ -46,8 +47,10 @@ pub fn started_as(path: &mut [u8; 4096]) {
 
 /// Writes the real path of the program into a buffer of zeros, if `/proc` is there to tell it.
 pub fn own_file(path: &mut [u8; 4096]) -> bool {
+    // With no interpreter, the process may be the loader itself, as in `ld.so program`.
     // SAFETY: the name is terminated, and the size is within the buffer.
-    unsafe { readlink(c"/proc/self/exe".as_ptr(), path.as_mut_ptr(), path.len() - 1) > 0 }
+    getauxval(AT_BASE) != 0
+        && unsafe { readlink(c"/proc/self/exe".as_ptr(), path.as_mut_ptr(), path.len() - 1) > 0 }
 }
 
 pub fn xcr0(reported: u32) -> u32 {
