@@ -66,6 +66,9 @@ impl Limit {
             ("x86_64_v4", x86::V4),
             ("avx2", x86::V3),
             ("x86_64_v3", x86::V3),
+            ("aesni", x86::V2 | x86::AES | x86::PCLMULQDQ),
+            ("clmul", x86::V2 | x86::PCLMULQDQ),
+            ("shani", x86::V2 | x86::SHA),
         ];
         if let Some((part, features)) =
             variants.into_iter().find(|(part, _)| arch.is_x86() && name.contains(part))

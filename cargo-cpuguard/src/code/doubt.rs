@@ -6,7 +6,7 @@ use std::collections::{HashMap, HashSet};
 use cpuguard_rt::{Arch, Set};
 
 use super::body::Body;
-use super::decode::Flow;
+use super::decode::{EQUALITY, Flow};
 use super::graph::Graph;
 use super::program::CALLED;
 
@@ -149,7 +149,15 @@ impl Examined {
                 .iter()
                 .filter(|&&earlier| branches < reach && seen.insert(earlier))
             {
-                is_check[earlier] = chooses[earlier];
+                // Assembly may take its flag in a whole register, where it looks like a null pointer.
+                let is_wide_flag = reach > NEAREST_BRANCHES
+                    && branches == 0
+                    && body
+                        .of(earlier)
+                        .last()
+                        .is_some_and(|last| last.effect.condition == EQUALITY);
+                is_check[earlier] =
+                    chooses[earlier] || is_wide_flag && forks(body, returns, earlier);
                 match forks(body, returns, earlier) {
                     true => pending.push_back((earlier, branches + 1)),
                     false => pending.push_front((earlier, branches)),

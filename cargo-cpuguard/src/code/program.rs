@@ -15,7 +15,10 @@ use super::sorted::Sorted;
 pub const CALLED: u64 = 1 << 63;
 
 /// Parts of the names, in lower case and without underscores, of other libraries' CPU queries.
-const PROBE_IMPORTS: [&str; 13] = [
+const PROBE_IMPORTS: [&str; 16] = [
+    "hasavx",
+    "hassse",
+    "hasneon",
     "processorfeature",
     "cpuid",
     "cpuinfo",

@@ -38,12 +38,14 @@ pub fn parse(text: &str) -> Vec<Field<'_>> {
 
 /// Lists of flags are in one letter case, with no punctuation.
 fn is_prose(line: &str) -> bool {
+    let words = Vec::from_iter(line.split(' '));
     let is_mixed = line.contains(char::is_uppercase)
-        && line.split(' ').filter(|word| word.contains(char::is_lowercase)).count() > 1;
+        && words.iter().filter(|word| word.contains(char::is_lowercase)).count() > 1;
+    // The first and last words may be halves of wrapped names.
+    let inner = words.get(1..words.len() - 1).unwrap_or_default();
     is_mixed
         || line.contains(['?', '!'])
-        || line.split(' ').any(|word| ["the", "and", "or", "not", "is"].contains(&word))
-            && line.split(' ').count() > 2
+        || inner.iter().any(|word| ["the", "and", "or", "not", "is"].contains(word))
 }
 
 /// A command such as `$ lscpu | grep avx2` says nothing about the CPU.
