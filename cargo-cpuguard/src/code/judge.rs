@@ -175,7 +175,7 @@ impl<'a> Judge<'a> {
             || self.doubt.of_edge(caller, node, is_deliberate)
     }
 
-    /// Whether a table is there to be chosen from: it holds a kernel, or several wrappers of them.
+    /// Whether a table is there to be chosen from: it holds a kernel, or wrappers of several.
     fn is_menu(&mut self, table: usize) -> bool {
         if let Some(&known) = self.menus.get(&table) {
             return known;
@@ -188,15 +188,15 @@ impl<'a> Judge<'a> {
                 .map(|edge| edge.to as usize)
                 .filter(|&to| to < graph.program.functions.len())
         };
-        let one_down =
-            |node: usize| functions(node).map(|callee| self.features(callee)).collect::<Set>();
-        let two_down = |node: usize| {
-            (one_down(node) | functions(node).take(16).map(one_down).collect()) - assumed
+        let kernel_in = |node: usize| {
+            functions(node).find(|&callee| !(self.features(callee) - assumed).is_empty())
         };
-        let wrappers = HashSet::<usize>::from_iter(
-            functions(table).filter(|&entry| !two_down(entry).is_empty()),
-        );
-        let is_menu = wrappers.len() > 1 || !(one_down(table) - assumed).is_empty();
+        let wrapped = |entry: usize| {
+            kernel_in(entry).or_else(|| functions(entry).take(16).find_map(kernel_in))
+        };
+        // A closure's three entries all lead to one.
+        let is_menu = kernel_in(table).is_some()
+            || HashSet::<usize>::from_iter(functions(table).filter_map(wrapped)).len() > 1;
         self.menus.insert(table, is_menu);
         is_menu
     }
