@@ -19,9 +19,9 @@ fn baseline(level: &str) -> String {
     format!("[package.metadata.cpuguard]\nbaseline = {{ x86_64 = '{level}' }}")
 }
 
-/// A wrapper that runs rustc on an emulated CPU whenever `native` is in its flags.
+/// A wrapper that runs rustc on an emulated CPU where it is asked what `native` means, or compiles the guard.
 fn builder_is(project: Project, model: &str) -> Project {
-    let script = "#!/bin/sh\ncase \"$*\" in *native*|*target-cpus*) exec qemu-x86_64 -cpu \"$MODEL\" \"$@\" ;; esac\nexec \"$@\"";
+    let script = "#!/bin/sh\ncase \"$*\" in *--print*native*|*native*--print*|*name?moved*|*target-cpus*) exec qemu-x86_64 -cpu \"$MODEL\" \"$@\" ;; esac\nexec \"$@\"";
     let project = project.file("wrapper", script);
     project.command("chmod").args(["+x", "wrapper"]).run().succeeds();
     let (wrapper, sysroot) =

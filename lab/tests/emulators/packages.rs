@@ -49,6 +49,7 @@ fn from_packages_and_from_git() {
             "--no-verify",
             "--workspace",
             "--exclude=cpuguard-lab",
+            "--exclude=cpuguard-benches",
             "--target-dir",
         ])
         .arg(&folder);
