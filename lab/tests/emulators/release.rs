@@ -37,8 +37,6 @@ fn a_chain_of_variants_lands_on_the_right_one() {
 
         let link = project.folder.join(format!("link{suffix}"));
         std::os::unix::fs::symlink(format!("dist/app{suffix}"), &link).unwrap();
-        // Wine 8 hides the host's symbolic links from programs, so there the link is to the folder.
-        std::os::unix::fs::symlink("dist", project.folder.join("linked")).unwrap();
         let best =
             if is_x86_feature_detected!("avx2") { "true true true" } else { "false true true" };
         for (level, expected) in [
@@ -47,11 +45,7 @@ fn a_chain_of_variants_lands_on_the_right_one() {
             ("x86-64-v2", "false true true"),
             ("x86-64", "false false true"),
         ] {
-            let mut command = if suffix.is_empty() {
-                Command::new(&link)
-            } else {
-                wine(project.folder.join("linked/app.exe"))
-            };
+            let mut command = if suffix.is_empty() { Command::new(&link) } else { wine(&link) };
             command.current_dir("/").env("CPUGUARD_SIMULATE", level).run().prints(expected);
         }
         run(&project, &format!("inspect dist/app{suffix} --cpu nehalem"))
