@@ -84,8 +84,8 @@ pub use cpuguard_macros::export;
 /// # fn main() {}
 /// ```
 ///
-/// None of the library's constructors or destructors run then. On macOS they do, and Python
-/// reports the error as a `SystemError`.
+/// If the CPU lacks what the whole build needs, and not just `require`, none of the library's
+/// constructors or destructors run. On macOS they do, and the import should fail with a `SystemError`.
 #[cfg(feature = "macros")]
 pub use cpuguard_macros::python;
 

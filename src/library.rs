@@ -6,7 +6,8 @@
 /// # fn main() {}
 /// ```
 ///
-/// None of the add-on's constructors or destructors run then. On macOS it can only print a warning.
+/// If the CPU lacks what the whole build needs, and not just `require`, none of the add-on's
+/// constructors or destructors run. On macOS it can only print a warning.
 #[macro_export]
 macro_rules! node {
     ($($options:tt)*) => {

@@ -67,7 +67,7 @@ fn table(title: &str, unit: &str, names: &[&str], figures: &[f64]) {
     }
 }
 
-/// 20 MB of real machine code, so that it compresses as a program does.
+/// Real machine code, so that it compresses as a program does.
 fn write_payload(project: &cpuguard_lab::Project, bytes: usize) {
     let code = std::fs::read(env!("CARGO")).unwrap();
     std::fs::write(
