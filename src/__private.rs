@@ -2,20 +2,18 @@
 
 #[cfg(feature = "macros")]
 pub use cpuguard_macros::remember;
-pub use cpuguard_rt::guard::Unguarded;
-pub use cpuguard_rt::options::{Architectures, Options, checked};
+pub use cpuguard_rt::guard::{Guard, Kind, Unguarded, entry};
+pub use cpuguard_rt::platform::gate::{Plan, plan, returned::Returned};
 pub use cpuguard_rt::platform::hook::INSTALLED;
-pub use cpuguard_rt::returned::Returned;
-pub use cpuguard_rt::{
-    Arch, Build, Guard, Requirement, Set, Site, entry, gate, hook, in_record_section, message_gate,
-};
+pub use cpuguard_rt::requirement::options::{Architectures, Options, checked};
+pub use cpuguard_rt::requirement::{Declaration, Requirement};
+pub use cpuguard_rt::{Set, field, gate, hook, in_record_section, message_gate};
 
-pub use crate::features::{ask, question};
+pub use crate::flags::{FLAGS, warn_of_unknown_features};
+pub use crate::has::{ask, question};
 /// For the tests that replay recorded CPUs.
 #[cfg(feature = "host")]
 pub use crate::host::{isa::Capabilities, platform::arch};
-
-include!(concat!(env!("OUT_DIR"), "/build.rs"));
 
 /// Makes rustc point at a repeated name.
 #[macro_export]
@@ -42,14 +40,26 @@ macro_rules! __option {
     };
 }
 
-/// Defines `CPUGUARD_GUARD` with its record and its hook, for the crate in which it is expanded.
+/// Defines a guard with its record and its hook, for the crate in which it is expanded. The items
+/// in braces can name it as `CPUGUARD_GUARD`.
 #[macro_export]
 #[doc(hidden)]
-macro_rules! __define_guard {
-    ($($kind:ident($action:ident))?; $($name:ident $(($($list:tt)*))? $(= $value:expr)?),* $(,)?) => {
+macro_rules! __guard {
+    (Program $($rest:tt)*) => {
+        $crate::__guard!([0] Program $($rest)*);
+    };
+    ($kind:ident $($rest:tt)*) => {
+        $crate::__guard!([0 1 2] $kind $($rest)*);
+    };
+    (
+        $passes:tt $kind:ident $($module:literal)? { $($item:tt)* }
+        $($name:ident $(($($list:tt)*))? $(= $value:expr)?),* $(,)?
+    ) => {const _: () = {
+        use $crate::__private::entry as cpuguard_entry;
+
         #[allow(unexpected_cfgs)]
-        const CPUGUARD_REQUIREMENT: $crate::__private::Requirement = $crate::__private::Site {
-            build: $crate::__private::BUILD,
+        const CPUGUARD_DECLARATION: $crate::__private::Declaration = $crate::__private::Declaration {
+            flags: $crate::__private::FLAGS,
             compiled: $crate::__compiled_features!(),
             script: ::core::option_env!("CPUGUARD_SCRIPT"),
             package: ::core::option_env!("CARGO_PKG_NAME"),
@@ -57,27 +67,34 @@ macro_rules! __define_guard {
             version: ::core::option_env!("CARGO_PKG_VERSION"),
             is_test: ::core::cfg!(test),
             next_variant: ::core::option_env!("CPUGUARD_NEXT_VARIANT"),
+            module: ::core::concat!($($module)?),
             options: {
                 $crate::__each_once!($($name)*);
                 $crate::__private::Options::DEFAULT$(.$name($crate::__option!($(($($list)*))? $(= $value)?)))*
             },
-        }
-        .resolve();
+        };
+        const CPUGUARD_REQUIREMENT: $crate::__private::Requirement = CPUGUARD_DECLARATION.requirement();
 
         $crate::__private::in_record_section! {
-            static CPUGUARD_RECORD: [u8; CPUGUARD_REQUIREMENT.record_length()] = CPUGUARD_REQUIREMENT.record();
+            static CPUGUARD_RECORD: [u8; CPUGUARD_DECLARATION.record_length(&CPUGUARD_REQUIREMENT)] =
+                CPUGUARD_DECLARATION.record(&CPUGUARD_REQUIREMENT);
         }
-        static CPUGUARD_GUARD: $crate::__private::Guard =
-            $crate::__private::Guard::new(&CPUGUARD_REQUIREMENT, &CPUGUARD_RECORD)$(.$kind($crate::__private::entry::$action))?;
-        $crate::__private::hook!(CPUGUARD_GUARD, CPUGUARD_REQUIREMENT.site.in_executable());
+        static CPUGUARD_GUARD: $crate::__private::Guard = $crate::__private::Guard::new(
+            $crate::__private::Kind::$kind,
+            &CPUGUARD_DECLARATION,
+            CPUGUARD_REQUIREMENT,
+            &CPUGUARD_RECORD,
+        );
+        $crate::__private::hook!(cpuguard_entry, CPUGUARD_GUARD, CPUGUARD_DECLARATION.in_executable(), $passes);
+        $($item)*
 
         // These stay warnings under `deny(warnings)`: they are about the flags, not the source.
         #[warn(warnings, deprecated)]
         const _: () = {
             $crate::__private::warn_of_unknown_features();
             $crate::__private::Unguarded::<
-                { !$crate::__private::INSTALLED && !CPUGUARD_REQUIREMENT.needs.required.is_empty() },
+                { !$crate::__private::INSTALLED && !CPUGUARD_REQUIREMENT.required.is_empty() },
             >::warn();
         };
-    };
+    };};
 }

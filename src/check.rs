@@ -3,12 +3,17 @@
 use core::fmt;
 use core::mem::MaybeUninit;
 
-use cpuguard_rt::message::CAPACITY;
-use cpuguard_rt::options::Options;
-use cpuguard_rt::{Guard, Requirement, Set, Site, entry};
+use cpuguard_rt::Set;
+use cpuguard_rt::guard::{Guard, Kind, entry};
+use cpuguard_rt::requirement::options::Options;
+use cpuguard_rt::requirement::{Declaration, Requirement};
+use cpuguard_rt::verdict::CAPACITY;
 
-const REQUIREMENT: Requirement = Site {
-    build: crate::__private::BUILD,
+use crate::features::Features;
+use crate::flags::FLAGS;
+
+const DECLARATION: Declaration = Declaration {
+    flags: FLAGS,
     compiled: Set::EMPTY,
     script: None,
     package: Some("This program"),
@@ -16,11 +21,28 @@ const REQUIREMENT: Requirement = Site {
     version: None,
     is_test: false,
     next_variant: None,
+    module: "",
     options: Options::DEFAULT,
+};
+const REQUIREMENT: Requirement = DECLARATION.requirement();
+static RECORD: [u8; DECLARATION.record_length(&REQUIREMENT)] = DECLARATION.record(&REQUIREMENT);
+static GUARD: Guard = Guard::new(Kind::Query, &DECLARATION, REQUIREMENT, &RECORD);
+
+/// What this program or library was built to require, beyond what its target guarantees.
+///
+/// That is what the build's flags enforce, and all that its guards add: their `require`, and what
+/// a build script told them.
+///
+/// ```
+/// println!("this build requires: {}", cpuguard::required());
+/// ```
+#[must_use]
+pub fn required() -> Features {
+    let mut features = REQUIREMENT.required;
+    // SAFETY: this entry asks nothing of its caller.
+    unsafe { entry::add_required(&mut features) };
+    Features(features)
 }
-.resolve();
-static RECORD: [u8; REQUIREMENT.record_length()] = REQUIREMENT.record();
-static GUARD: Guard = Guard::new(&REQUIREMENT, &RECORD);
 
 /// Tells whether this CPU has all that the build's flags enable. It never exits.
 ///
@@ -46,6 +68,15 @@ pub fn check() -> Result<(), Unsupported> {
 pub struct Unsupported(());
 
 impl Unsupported {
+    /// The missing features, as a set.
+    #[must_use]
+    pub fn features(&self) -> Features {
+        let mut features = Set::EMPTY;
+        // SAFETY: this entry asks nothing of its caller.
+        unsafe { entry::missing(&GUARD, &mut features) };
+        Features(features)
+    }
+
     /// rustc's names for the missing features, sorted.
     pub fn missing(&self) -> impl Iterator<Item = &'static str> + use<> {
         (0..).map_while(|position| {

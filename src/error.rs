@@ -4,30 +4,55 @@ use core::fmt;
 
 use cpuguard_rt::Text;
 
-/// A name that means nothing here, or a setting that is already fixed. Its text says which.
+/// A name that means nothing here, or a setting that is already fixed.
 #[derive(Clone, PartialEq, Eq)]
-pub struct Error([u8; 120]);
+pub struct Error {
+    kind: ErrorKind,
+    text: [u8; 120],
+}
+
+/// What an [`Error`] is about.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// The text names no feature, level or tier that the call takes.
+    UnknownName,
+    /// An earlier call has made the setting.
+    AlreadySet,
+    /// The setting was fixed when it was first used.
+    AlreadyUsed,
+}
 
 impl Error {
-    pub(crate) fn new(write: impl FnOnce(&mut Text)) -> Error {
-        let mut error = Error([0; 120]);
-        write(&mut Text::new(&mut error.0));
+    /// For programs that handle the kinds differently.
+    #[must_use]
+    pub const fn kind(&self) -> ErrorKind {
+        self.kind
+    }
+
+    fn new(kind: ErrorKind, write: impl FnOnce(&mut Text)) -> Error {
+        let mut error = Error { kind, text: [0; 120] };
+        write(&mut Text::new(&mut error.text));
         error
     }
 
+    pub(crate) fn unknown(explain: impl FnOnce(&mut Text)) -> Error {
+        Error::new(ErrorKind::UnknownName, explain)
+    }
+
     pub(crate) fn fixed(setting: &str, by_program: bool) -> Error {
-        let why = if by_program {
-            " has already been set"
+        let (kind, why) = if by_program {
+            (ErrorKind::AlreadySet, " has already been set")
         } else {
-            " was fixed by its first use: set it before any query"
+            (ErrorKind::AlreadyUsed, " was fixed by its first use: set it before any query")
         };
-        Error::new(|text| _ = text.str(setting).str(why))
+        Error::new(kind, |text| _ = text.str(setting).str(why))
     }
 }
 
 impl fmt::Display for Error {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        display(formatter, |text| _ = text.bytes(cpuguard_rt::text::until(&self.0, 0).0))
+        display(formatter, |text| _ = text.bytes(cpuguard_rt::text::until(&self.text, 0).0))
     }
 }
 

@@ -29,8 +29,6 @@
 #[macro_export]
 macro_rules! guard {
     ($($options:tt)*) => {
-        const _: () = {
-            $crate::__define_guard!(; $($options)*);
-        };
+        $crate::__guard!(Program {} $($options)*);
     };
 }

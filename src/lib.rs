@@ -12,6 +12,7 @@
 //! | Guard a program | [`macro@main`], or [`guard!`] |
 //! | Guard a library for C, Python or Node | [`macro@export`], [`macro@python`], [`node!`] |
 //! | Get the verdict as a `Result` | [`check`] |
+//! | Learn what the build requires | [`required`] |
 //! | Choose a kernel at run time | [`has!`], [`Features`] |
 //! | Size work to the machine | `host()`, with the feature `host` |
 
@@ -21,20 +22,21 @@
 #[cfg(feature = "host")]
 extern crate std;
 
-#[macro_use]
 #[doc(hidden)]
 pub mod __private;
 mod check;
 mod error;
 mod features;
+mod flags;
 mod guard;
+mod has;
 #[cfg(feature = "host")]
 mod host;
 mod library;
 mod unused;
 
-pub use check::{Unsupported, check};
-pub use error::Error;
+pub use check::{Unsupported, check, required};
+pub use error::{Error, ErrorKind};
 pub use features::{Features, request_amx, set_max_isa};
 #[cfg(feature = "host")]
 pub use host::{Host, host, isa::DataType, isa::Isa, set_prefer_256_bit, timestamp};

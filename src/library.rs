@@ -7,38 +7,32 @@
 /// ```
 ///
 /// If the CPU lacks what the whole build needs, and not just `require`, none of the add-on's
-/// constructors or destructors run. On macOS it can only print a warning.
+/// constructors or destructors run. On macOS they do, after a warning.
 #[macro_export]
 macro_rules! node {
     ($($options:tt)*) => {
-        const _: () = {
-            $crate::__define_guard!(in_library(refuse_require); $($options)*);
-        };
+        $crate::__guard!(Node {} $($options)*);
     };
 }
 
-#[macro_export]
-#[doc(hidden)]
-macro_rules! __python {
-    ($($options:tt)*) => {
-        const _: () = {
-            $crate::__define_guard!(in_library(refuse_import); $($options)*);
-        };
-    };
-}
-
+/// `$plan` is a call of `plan`, which the attribute writes so that an error points at the value.
 #[macro_export]
 #[doc(hidden)]
 macro_rules! __export {
     (
-        $symbol:literal $real:ident $parameters:tt ($result:ty) [$($field:tt)*] ($value:expr)
-        [$($message:ident)?] $action:ident $($options:tt)*
+        ($symbol:expr) $abi:literal $real:ident $parameters:tt ($result:ty) ($value:expr)
+        ($plan:expr) [$($message:ident)?] $($options:tt)*
     ) => {
-        const _: () = {
-            $crate::__define_guard!(in_library($action); $($options)*);
-            static CPUGUARD_VALUE: $crate::__private::Returned<$result> = $crate::__private::Returned::new(const { $value });
-            $crate::__private::gate!($symbol, CPUGUARD_GUARD, $real $parameters, CPUGUARD_VALUE: $result, $($field)*);
-            $($crate::__private::message_gate!(::core::stringify!($message), CPUGUARD_GUARD);)?
-        };
+        $crate::__guard!(Export {
+            static CPUGUARD_VALUE: $crate::__private::Returned<$result> =
+                $crate::__private::Returned::new(const { $value });
+            #[allow(dead_code)]
+            const CPUGUARD_PLAN: $crate::__private::Plan = $plan;
+            $crate::__private::gate!(
+                cpuguard_entry, $symbol, CPUGUARD_GUARD, $abi $real $parameters,
+                CPUGUARD_VALUE: $result, CPUGUARD_PLAN
+            );
+            $($crate::__private::message_gate!(cpuguard_entry, ::core::stringify!($message), CPUGUARD_GUARD);)?
+        } $($options)*);
     };
 }

@@ -2,11 +2,12 @@
 
 use core::fmt;
 
-use cpuguard_rt::hint::Hint;
 use cpuguard_rt::platform::{ARCH, os};
 use cpuguard_rt::query;
+use cpuguard_rt::verdict::Hint;
 
-use crate::Features;
+use crate::features::Features;
+use crate::flags::FLAGS;
 
 /// What this CPU has that could make the program faster, and that the build does not enable.
 ///
@@ -21,7 +22,7 @@ use crate::Features;
 #[must_use]
 pub fn unused(dispatched: Features) -> Option<Unused> {
     let usable = query::machine(&os::Process::running()).usable(ARCH);
-    Hint::new(ARCH, usable, crate::__private::BUILD.enabled, dispatched.0).map(Unused)
+    Hint::new(ARCH, usable, FLAGS.enabled, dispatched.0).map(Unused)
 }
 
 /// It prints as one line that names the features, and the flags that would use them.

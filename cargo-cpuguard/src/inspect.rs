@@ -5,9 +5,9 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, anyhow, ensure};
 use cpuguard_build::internal::parse;
-use cpuguard_rt::fallback::LONGEST_CHAIN;
+use cpuguard_rt::platform::restart::LONGEST_CHAIN;
 use cpuguard_rt::verdict::Overrides;
-use cpuguard_rt::{Arch, Machine, Needs, judge};
+use cpuguard_rt::{Arch, Machine, Requirement, judge};
 use serde_json::{Value, json};
 
 use crate::output::{Answer, Report, names};
@@ -56,9 +56,9 @@ pub fn run(arguments: Arguments) -> Result<Report> {
     };
     let relevant: Vec<&Record> =
         records.iter().map(|(_, record)| record).filter(runs_there).collect();
-    let needs = Needs {
+    let needs = Requirement {
         required: relevant.iter().map(|record| record.required()).collect(),
-        ..Needs::default()
+        ..Requirement::default()
     };
     let missing = names(arch, judge(arch, &needs, machine, &Overrides::default()).missing);
     let present = names(arch, machine.present);

@@ -2,8 +2,8 @@
 
 use anyhow::{Result, anyhow};
 use cpuguard_build::internal::{Baseline, Compiler, Settings, as_level};
-use cpuguard_rt::detect::darwin::APPLE_M1;
-use cpuguard_rt::table::x86;
+use cpuguard_rt::feature::x86;
+use cpuguard_rt::machine::apple::APPLE_M1;
 use cpuguard_rt::{Arch, Set};
 use object::BinaryFormat;
 

@@ -1,7 +1,7 @@
 //! Reads the records that guards leave in a binary.
 
 use anyhow::{Context, Result, ensure};
-use cpuguard_rt::record::{self, FORMAT, MAGIC};
+use cpuguard_rt::requirement::record::{self, FORMAT, MAGIC};
 use cpuguard_rt::{Arch, Set, record_section};
 use object::{Object, ObjectSection};
 

@@ -15,7 +15,7 @@ use crate::{audit, input, records};
 #[derive(clap::Args)]
 pub struct Arguments {
     /// The baselines, such as `x86-64-v4 x86-64-v3 x86-64`
-    #[arg(long, num_args = 1..=cpuguard_rt::fallback::LONGEST_CHAIN, required = true, value_name = "BASELINE")]
+    #[arg(long, num_args = 1..=cpuguard_rt::platform::restart::LONGEST_CHAIN, required = true, value_name = "BASELINE")]
     variants: Vec<String>,
     /// Where to write them [default: target/cpuguard/<triple>]
     #[arg(long, value_name = "FOLDER")]
@@ -162,7 +162,7 @@ fn ordered(arch: Arch, texts: &[String]) -> Result<Vec<Variant>> {
 /// The user's flags, with the variant's CPU in place of theirs.
 fn flags(arch: Arch, baseline: &Baseline, users: Vec<String>) -> Vec<String> {
     let (table, Flags { mut others, features, .. }) = (arch.table(), Flags::parse(&users));
-    let wanted = baseline.spec.enforced(table);
+    let wanted = baseline.features.enforced(table);
     // Only on these are levels CPU names too.
     let level = table
         .level_of(baseline.allowed(arch) | table.lowest_level())

@@ -140,7 +140,7 @@ fn records_skip_what_is_unknown_and_survive_any_damage() {
     let records = parse(section).unwrap();
     assert_eq!(
         (records.len(), records[0].requires().len(), records[0].required()),
-        (2, 2, cpuguard_rt::table::x86::ADX)
+        (2, 2, cpuguard_rt::feature::x86::ADX)
     );
     assert!(parse(b"cpuguard-record=2\0\0").unwrap_err().to_string().contains("format 2"));
     let mut random = fastrand::Rng::with_seed(7);

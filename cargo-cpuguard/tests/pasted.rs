@@ -2,7 +2,7 @@
 
 use cargo_cpuguard::pasted::{parse, read};
 use cpuguard_rt::Arch;
-use cpuguard_rt::table::{aarch64, x86};
+use cpuguard_rt::feature::{aarch64, x86};
 
 const FLAGS: &str = "fpu vme cx8 fxsr sse sse2 ht lm pni pclmulqdq ssse3 fma cx16 sse4_1 sse4_2 movbe popcnt aes xsave avx f16c \
     hypervisor lahf_lm abm 3dnowprefetch bmi1 avx2 bmi2 avx512f avx512dq avx512cd sha_ni avx512bw avx512vl avx512_vnni vaes";

@@ -39,3 +39,10 @@ pub fn probe() -> Probed {
         Probed::new(arch, if has_flags { &[] } else { &enabled }, &enabled, &rustflags())
     })
 }
+
+#[cfg(feature = "emit")]
+pub fn tell(severity: &str, message: &str) {
+    for line in message.lines() {
+        println!("cargo::{severity}={line}");
+    }
+}

@@ -25,7 +25,7 @@ pub fn generate() {
     }
     let has_macros = !cargo::variable("CARGO_FEATURE_MACROS").is_empty();
     let code = [
-        build_constant(&probed, &cargo::variable("TARGET"), is_native),
+        flags_constant(&probed, &cargo::variable("TARGET"), is_native),
         compiled_macro(&probed, (is_native && has_macros).then_some(&history)),
         warning(&probed),
     ];
@@ -49,10 +49,10 @@ fn remember(history: &Path, arch: Arch, features: Set) -> Set {
     all
 }
 
-fn build_constant(probed: &Probed, target: &str, native: bool) -> String {
+fn flags_constant(probed: &Probed, target: &str, native: bool) -> String {
     let Probed { arch, cpu, given, enabled, named, .. } = probed;
     format!(
-        "pub const BUILD: Build = Build {{ arch: Arch::{arch:?}, target: {target:?}, cpu: {cpu:?}, \
+        "pub const FLAGS: BuildFlags = BuildFlags {{ arch: Arch::{arch:?}, target: {target:?}, cpu: {cpu:?}, \
          native: {native}, given: {given:?}, enabled: {enabled:?}, named: {named:?} }};"
     )
 }
@@ -64,8 +64,7 @@ fn compiled_macro(probed: &Probed, history: Option<&Path>) -> String {
     for row in (table.all() - probed.enabled - table.invisible).rows() {
         let name = table.features.str(row);
         terms += &format!(" | (::core::cfg!(target_feature = {name:?}) as u128) << {row}");
-        // The bytes of the path need no unescaping in the macro.
-        if let Some(path) = history.and_then(Path::to_str).map(str::as_bytes) {
+        if let Some(path) = history.and_then(Path::to_str) {
             notes += &format!(
                 "#[cfg(target_feature = {name:?})] $crate::__private::remember!({name:?} {path:?});"
             );

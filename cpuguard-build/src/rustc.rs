@@ -1,9 +1,10 @@
 //! Finds out which features a set of rustc flags enables.
 
 use std::ffi::OsString;
+use std::io::Write;
 use std::process::{Command, Stdio};
 
-use cpuguard_rt::table::x86;
+use cpuguard_rt::feature::x86;
 use cpuguard_rt::{Arch, Set};
 
 use crate::flags::Flags;
@@ -23,6 +24,16 @@ const NOT_FEATURES: [&str; 9] = [
 
 /// rustc passes these on to LLVM, which enables them, and leaves them out of `cfg`.
 const LLVM_SPELLINGS: [&str; 7] = ["bmi", "cx16", "pclmul", "rdrnd", "sahf", "fp16fml", "pauth"];
+
+/// LLVM's names for the parts of APX. Code that uses any of them needs it.
+const APX_PARTS: [&str; 8] = ["ccmp", "cf", "egpr", "ndd", "nf", "ppx", "push2pop2", "zu"];
+
+/// Holds more numbers at once than x86-64 has registers for without APX.
+const MANY_REGISTERS: &str = "#![no_std] #[no_mangle] pub unsafe fn probe(at: *mut u64) {
+    let mut held = [0; 20];
+    for index in 0..20 { held[index] = at.read_volatile() }
+    for index in 0..20 { at.write_volatile(held[index]) }
+}";
 
 pub struct Compiler {
     /// Any wrapper, then rustc.
@@ -53,12 +64,15 @@ impl Compiler {
         }
     }
 
-    pub fn print(&self, what: &str, flags: &[String]) -> Result<String, String> {
+    fn rustc(&self) -> Command {
         let mut command = Command::new(&self.command[0]);
+        command.args(&self.command[1..]).args(["--target", &self.target]);
         command
-            .args(&self.command[1..])
-            .args(["--print", what, "--target", &self.target])
-            .args(flags);
+    }
+
+    pub fn print(&self, what: &str, flags: &[String]) -> Result<String, String> {
+        let mut command = self.rustc();
+        command.args(["--print", what]).args(flags);
         // Stable rustc leaves unstable features out of the list, although it uses them.
         let output = command.env("RUSTC_BOOTSTRAP", "1").stdin(Stdio::null()).output();
         let output =
@@ -74,12 +88,35 @@ impl Compiler {
         let default = self.print("cfg", &[])?;
         let actual = if flags.is_empty() { default.clone() } else { self.print("cfg", flags)? };
         let arch = Arch::named(values(&default, "target_arch").first().unwrap_or(&""));
-        Ok(Probed::new(
-            arch,
-            &values(&default, "target_feature"),
-            &values(&actual, "target_feature"),
-            flags,
-        ))
+        let mut enabled = values(&actual, "target_feature");
+        if arch == Arch::X86_64 && enabled.contains(&"avx2") && self.emits_apx(flags, &enabled) {
+            enabled.push("apxf");
+        }
+        Ok(Probed::new(arch, &values(&default, "target_feature"), &enabled, flags))
+    }
+
+    /// rustc lists `apxf` only if all of its parts are on, and no CPU name turns them all on. So
+    /// this compiles a function that needs many registers, and looks for APX's.
+    fn emits_apx(&self, flags: &[String], listed: &[&str]) -> bool {
+        let Flags { cpu, features, .. } = Flags::parse(flags);
+        if cpu.is_empty() || x86::TABLE.level(cpu.as_bytes()).is_some() {
+            return false;
+        }
+        let compile = || {
+            let mut command = self.rustc();
+            command.args(["-", "--crate-type=lib", "--emit=asm=-", "-O", "-Awarnings"]);
+            command.arg(format!("-Ctarget-cpu={cpu}"));
+            let turned_off = features.iter().filter(|(on, _)| !on);
+            command.args(turned_off.map(|(_, name)| format!("-Ctarget-feature=-{name}")));
+            command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null());
+            let mut child = command.spawn().ok()?;
+            child.stdin.take()?.write_all(MANY_REGISTERS.as_bytes()).ok()?;
+            child.wait_with_output().ok().filter(|output| output.status.success())
+        };
+        // Without a standard library for the target, go by the extension that arrived with APX.
+        compile().map_or(listed.contains(&"avx10.2"), |output| {
+            String::from_utf8_lossy(&output.stdout).contains("r16")
+        })
     }
 
     /// The CPU name that `native` stands for here.
@@ -102,7 +139,8 @@ impl Probed {
         // LLVM ignores `+AVX2`, so a looser match would require what was never enabled.
         let feature = |name: &str| {
             let exact = |set: &Set| table.names(*set).eq([name]) || LLVM_SPELLINGS.contains(&name);
-            table.feature(name.as_bytes()).filter(exact)
+            let apx = (arch == Arch::X86_64 && APX_PARTS.contains(&name)).then_some(x86::APXF);
+            table.feature(name.as_bytes()).filter(exact).or(apx)
         };
         let listed =
             |names: &[&str]| names.iter().filter_map(|name| feature(name)).collect::<Set>();
@@ -119,7 +157,8 @@ impl Probed {
                 unlisted |= group;
                 turned_off = turned_off - named - group;
             } else {
-                turned_off |= table.dependants(single);
+                // The other parts of APX stay on.
+                turned_off |= table.dependants(single).when(!APX_PARTS.contains(&name.as_str()));
                 named = named - turned_off;
             }
         }
@@ -145,7 +184,7 @@ impl Probed {
 
     /// What a machine must have, beyond what the target guarantees.
     pub fn required(&self) -> Set {
-        self.arch.beyond(self.given, self.arch.table().enforced(self.enabled, self.named))
+        self.arch.beyond(self.given, self.arch.table().enforced_for_rust(self.enabled, self.named))
     }
 }
 
@@ -188,6 +227,27 @@ mod tests {
                 .0
                 .starts_with("v zve32f")
         );
+    }
+
+    #[test]
+    fn apx_is_required_wherever_rustc_emits_it() {
+        for flags in ["-Ctarget-cpu=diamondrapids", "-Ctarget-feature=+ndd,+egpr,-egpr"] {
+            assert!(x86(flags).contains("apxf"), "{flags}");
+        }
+        for flags in ["graniterapids", "znver5", "diamondrapids -Ctarget-feature=-apxf"] {
+            assert!(!x86(&format!("-Ctarget-cpu={flags}")).contains("apxf"), "{flags}");
+        }
+    }
+
+    #[test]
+    fn a_cpu_name_does_not_require_what_only_intrinsics_use() {
+        let arm = |flags| required("aarch64-unknown-linux-gnu", flags).0;
+        for flags in ["-Ctarget-cpu=cortex-x3", "-Ctarget-cpu=apple-m4"] {
+            let required = arm(flags);
+            assert!(required.contains("i8mm"), "{required}");
+            assert!(!required.contains("bf16") && !required.contains("sme"), "{required}");
+        }
+        assert!(arm("-Ctarget-cpu=cortex-x3 -Ctarget-feature=+bf16").contains("bf16"));
     }
 
     #[test]

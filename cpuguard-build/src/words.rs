@@ -1,8 +1,8 @@
 //! Features to and from `String`s, for code that may allocate.
 
-use cpuguard_rt::message::CAPACITY;
-use cpuguard_rt::table::names::edit_distance;
-use cpuguard_rt::{Arch, Set, Spec, Text};
+use cpuguard_rt::feature::names::edit_distance;
+use cpuguard_rt::verdict::CAPACITY;
+use cpuguard_rt::{Arch, FeatureList, Set, Text};
 
 fn written(write: impl FnOnce(&mut Text)) -> String {
     let mut buffer = [0; CAPACITY];
@@ -11,8 +11,8 @@ fn written(write: impl FnOnce(&mut Text)) -> String {
     String::from_utf8_lossy(text.written()).into_owned()
 }
 
-pub fn parse(arch: Arch, text: &str) -> Result<Spec, String> {
-    Spec::parse(arch.table(), text.as_bytes())
+pub fn parse(arch: Arch, text: &str) -> Result<FeatureList, String> {
+    FeatureList::parse(arch.table(), text.as_bytes())
         .map_err(|word| written(|text| word.explain(&[arch], text)))
 }
 

@@ -1,60 +1,66 @@
 //! The attributes of [cpuguard](https://docs.rs/cpuguard). Use them through that crate.
 //!
-//! Each leaves the user's item as it is, and hands its options to one of cpuguard's declarative
-//! macros. That takes too little parsing to be worth the seconds that `syn` adds to a clean build.
+//! Each reads the head of an item, leaves its body unparsed, and hands what it found to one of
+//! cpuguard's declarative macros.
 
 #![forbid(unsafe_code)]
 
-mod arguments;
 mod export;
+mod fields;
+mod item;
+mod native;
+mod options;
+mod python;
+mod signature;
 mod tokens;
 
-use std::io::Write;
+use proc_macro::TokenStream;
+use quote::quote;
 
-use proc_macro::{TokenStream, TokenTree};
+use item::{Item, ItemKind};
+use options::Options;
 
-use arguments::Arguments;
-use tokens::{error, function_name, name_after};
+type Expansion = syn::Result<proc_macro2::TokenStream>;
 
-#[proc_macro_attribute]
-pub fn main(arguments: TokenStream, item: TokenStream) -> TokenStream {
-    let guard = match function_name(&item) {
-        Some(_) => Arguments::parse(arguments).invoke("guard", TokenStream::new()),
-        None => error(
-            &item,
-            "`#[cpuguard::main]` goes on a function; elsewhere, write `cpuguard::guard!();`",
-        ),
-    };
-    TokenStream::from_iter([guard, item])
+/// After a mistake the item is kept, so that it causes no further errors.
+fn attribute(
+    options: TokenStream,
+    item: TokenStream,
+    expand: fn(Options, Item) -> Expansion,
+) -> TokenStream {
+    let expanded =
+        syn::parse(options).and_then(|options| expand(options, syn::parse(item.clone())?));
+    expanded.map_or_else(
+        |error| [error.into_compile_error().into(), item].into_iter().collect(),
+        Into::into,
+    )
 }
 
 #[proc_macro_attribute]
-pub fn python(arguments: TokenStream, item: TokenStream) -> TokenStream {
-    let guard = match function_name(&item).or_else(|| name_after("mod", &item)) {
-        Some(_) => Arguments::parse(arguments).invoke("__python", TokenStream::new()),
-        None => error(&item, "`#[cpuguard::python]` goes above a `#[pymodule]`"),
-    };
-    TokenStream::from_iter([guard, item])
+pub fn main(options: TokenStream, item: TokenStream) -> TokenStream {
+    attribute(options, item, |options, item| {
+        if item.kind != ItemKind::Function {
+            let advice =
+                "`#[cpuguard::main]` goes on a function; elsewhere, write `cpuguard::guard!();`";
+            return Err(syn::Error::new(item.keyword, advice));
+        }
+        let facade = &options.facade;
+        Ok(quote! { #facade::guard! { #options } #item })
+    })
 }
 
 #[proc_macro_attribute]
-pub fn export(arguments: TokenStream, item: TokenStream) -> TokenStream {
-    export::expand(Arguments::parse(arguments), item)
+pub fn python(options: TokenStream, item: TokenStream) -> TokenStream {
+    attribute(options, item, python::expand)
 }
 
-/// Adds a feature to the build script's list of what `native` has meant, which reruns the script.
-/// Takes the feature's name, and the list's path as an array of bytes.
+#[proc_macro_attribute]
+pub fn export(options: TokenStream, item: TokenStream) -> TokenStream {
+    attribute(options, item, export::expand)
+}
+
 #[doc(hidden)]
 #[proc_macro]
 pub fn remember(input: TokenStream) -> TokenStream {
-    if let [name, TokenTree::Group(path)] = &input.into_iter().collect::<Vec<_>>()[..] {
-        let path =
-            path.stream().into_iter().filter_map(|byte| byte.to_string().parse().ok()).collect();
-        // If this fails, the present build still requires the feature.
-        let _ = (std::fs::File::options()
-            .append(true)
-            .open(String::from_utf8(path).unwrap_or_default()))
-        .and_then(|mut list| list.write_all(name.to_string().replace('"', " ").as_bytes()));
-    }
-    TokenStream::new()
+    native::remember(input.into()).unwrap_or_else(syn::Error::into_compile_error).into()
 }

@@ -1,53 +1,74 @@
-//! Small helpers for reading and making tokens.
+//! Takes pieces of syntax as their tokens.
 
-use proc_macro::{Delimiter, Group, Ident, Literal, Span, TokenStream, TokenTree};
+use proc_macro2::{TokenStream, TokenTree};
+use syn::parse::ParseStream;
+use syn::{ExprPath, Result, Token, Type};
 
-pub fn code(text: &str) -> TokenStream {
-    text.parse().expect("the macro's own code is valid")
+/// What `parser` makes, and the tokens that it has consumed.
+pub fn with_tokens<T>(
+    input: ParseStream,
+    parser: impl FnOnce(ParseStream) -> Result<T>,
+) -> Result<(T, TokenStream)> {
+    let (mut cursor, mut tokens) = (input.cursor(), TokenStream::new());
+    let parsed = parser(input)?;
+    while let Some((token, next)) = cursor.token_tree().filter(|_| cursor < input.cursor()) {
+        tokens.extend([token]);
+        cursor = next;
+    }
+    Ok((parsed, tokens))
 }
 
-pub fn group(delimiter: Delimiter, parts: impl IntoIterator<Item = TokenStream>) -> TokenStream {
-    TokenTree::from(Group::new(delimiter, parts.into_iter().collect())).into()
+pub fn a_type(input: ParseStream) -> Result<(Type, TokenStream)> {
+    with_tokens(input, |input| input.parse())
+}
+
+/// An expression, up to the next comma. Only its paths and casts need parsing, since those alone
+/// can hold a comma outside brackets. rustc checks the rest.
+pub fn expression(input: ParseStream) -> Result<TokenStream> {
+    if input.is_empty() || input.peek(Token![,]) {
+        return Err(input.error("expected a value"));
+    }
+    let skip = |input: ParseStream| {
+        while !input.is_empty() && !input.peek(Token![,]) {
+            if input.parse::<Option<Token![as]>>()?.is_some() {
+                Type::without_plus(input)?;
+            } else if input.fork().parse::<ExprPath>().is_ok() {
+                input.parse::<ExprPath>()?;
+            } else {
+                input.parse::<TokenTree>()?;
+            }
+        }
+        Ok(())
+    };
+    Ok(with_tokens(input, skip)?.1)
+}
+
+/// Parses each item of a list whose items are separated by commas.
+pub fn list<T>(input: ParseStream, item: impl Fn(ParseStream) -> Result<T>) -> Result<Vec<T>> {
+    let mut items = Vec::new();
+    while !input.is_empty() {
+        items.push(item(input)?);
+        if !input.is_empty() {
+            input.parse::<Token![,]>()?;
+        }
+    }
+    Ok(items)
 }
 
 /// Makes the outermost tokens appear to stand at `span`.
-pub fn located(tokens: TokenStream, span: Span) -> TokenStream {
+pub fn located(tokens: &TokenStream, span: proc_macro2::Span) -> TokenStream {
     let relocate = |mut token: TokenTree| {
         token.set_span(span);
         token
     };
-    tokens.into_iter().map(relocate).collect()
+    tokens.clone().into_iter().map(relocate).collect()
 }
 
-/// A compile error at the first of `tokens`.
-pub fn error(tokens: &TokenStream, message: &str) -> TokenStream {
-    let span = tokens.clone().into_iter().next().map_or(Span::call_site(), |token| token.span());
-    located(code(&format!("::core::compile_error! {{ {} }}", Literal::string(message))), span)
-}
-
-pub fn is_punct(token: &TokenTree, mark: char) -> bool {
-    matches!(token, TokenTree::Punct(punct) if punct.as_char() == mark)
-}
-
-pub fn is_word(token: &TokenTree, word: &str) -> bool {
-    matches!(token, TokenTree::Ident(ident) if ident.to_string() == word)
-}
-
-/// The name that follows `keyword` in an item.
-pub fn name_after(keyword: &str, item: &TokenStream) -> Option<Ident> {
-    match item.clone().into_iter().skip_while(|token| !is_word(token, keyword)).nth(1)? {
-        TokenTree::Ident(name) => Some(name),
-        // A name that another macro has passed on.
-        TokenTree::Group(group) if group.delimiter() == Delimiter::None => {
-            match group.stream().into_iter().next()? {
-                TokenTree::Ident(name) => Some(name),
-                _ => None,
-            }
-        }
-        _ => None,
-    }
-}
-
-pub fn function_name(item: &TokenStream) -> Option<Ident> {
-    name_after("fn", item)
+/// Where the first token is.
+pub fn start_of(tokens: &TokenStream) -> proc_macro2::Span {
+    tokens
+        .clone()
+        .into_iter()
+        .next()
+        .map_or_else(proc_macro2::Span::call_site, |first| first.span())
 }

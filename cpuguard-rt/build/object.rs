@@ -1,28 +1,40 @@
 //! Compiles this crate for the target's default CPU, into one self-contained object.
 
-use std::fs;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
+use std::process::{Child, Command, Stdio};
+use std::{fs, io};
 
-use crate::{Platform, variable};
+use crate::archive;
+use crate::platform::{Platform, variable};
 
 /// The user's flags that locate the standard library, or that every object of a program must
 /// share. No other flag may reach the core, nor may a wrapper, which could add some.
 const FORWARDED: [&str; 5] =
     ["--sysroot", "-Ccode-model", "-Zbranch-protection", "-Zcf-protection", "-Zfixed-x18"];
 
-pub fn build(
-    platform: &Platform,
-    environment: &[(&str, String)],
-    out_dir: &Path,
-) -> Result<(), String> {
+/// Without `link`, rustc leaves `core` out of the object.
+const CORE: [&str; 6] = [
+    "src/lib.rs",
+    "--crate-name=cpuguard_core",
+    "--crate-type=staticlib",
+    "--emit=obj,link",
+    "-Clto",
+    "--cfg=core_object=\"this\"",
+];
+const MARKER: [&str; 4] =
+    ["build/marker.rs", "--crate-name=cpuguard_marker", "--crate-type=rlib", "--emit=obj"];
+
+/// Leaves `cpuguard_core.a` in `out_dir`, and `cpuguard_marker.a` if the platform has a marker.
+pub fn build(platform: &Platform, prefix: &str, out_dir: &Path) -> Result<(), String> {
     let compile = |libraries: &[String]| {
-        let mut command = rustc(out_dir);
-        // Without `link`, rustc leaves `core` out of the object.
-        command.args(["src/lib.rs", "--crate-name=cpuguard_core", "--crate-type=staticlib"]);
-        command.args(["--emit=obj,link", "-Clto", "--cfg=core_object=\"this\""]);
-        command.args(platform.cfgs().map(|cfg| format!("--cfg={cfg}")));
-        run(command.args(libraries).envs(environment.iter().cloned()))
+        let start = |arguments: &[&str]| {
+            let mut command = rustc(out_dir);
+            command.args(arguments).args(libraries);
+            command.args(platform.cfgs().iter().map(|cfg| format!("--cfg={cfg}")));
+            spawn(command.env("CPUGUARD_CORE", prefix).env("CPUGUARD_ARCH", &platform.arch))
+        };
+        let marker = platform.has_marker().then(|| start(&MARKER));
+        finish(start(&CORE)).and(marker.map(finish).transpose())
     };
     // `-Zbuild-std` needs no `core` in the sysroot, and marks its own for branch protection.
     let protects_branches = forwarded_flags().iter().any(|flag| flag.contains("-protection"));
@@ -33,30 +45,30 @@ pub fn build(
             true => with_own_core(),
             false => Err(error),
         }),
-    }
-    .map_err(|error| {
-        format!("its start-up code could not be compiled for {}: {error}", variable("TARGET"))
-    })?;
+    }?;
+    pack(platform, prefix, out_dir).map_err(|error| error.to_string())
+}
 
-    let object = fs::read(out_dir.join("cpuguard_core.o")).map_err(|error| error.to_string())?;
+fn pack(platform: &Platform, prefix: &str, out_dir: &Path) -> io::Result<()> {
     for unneeded in ["libcpuguard_core.a", "cpuguard_core.lib"] {
         let _ = fs::remove_file(out_dir.join(unneeded));
     }
-    fs::write(out_dir.join("cpuguard_core.a"), archive(&object)).map_err(|error| error.to_string())
-}
-
-/// An archive of one member. rustc indexes it when it copies the member into this crate's rlib.
-fn archive(object: &[u8]) -> Vec<u8> {
-    let header = format!(
-        "!<arch>\n{:16}{:12}{:6}{:6}{:8}{:<10}`\n",
-        "cpuguard.o/",
-        "0",
-        "0",
-        "0",
-        "644",
-        object.len()
-    );
-    [header.as_bytes(), object, &b"\n"[..object.len() % 2]].concat()
+    let mut objects = vec![("cpuguard.o", fs::read(out_dir.join("cpuguard_core.o"))?)];
+    if platform.has_marker() {
+        let mut marker = fs::read(out_dir.join("cpuguard_marker.o"))?;
+        // 32-bit Windows puts an underscore before C's names.
+        let underscore = if platform.hook == "pe" && platform.arch == "x86" { "_" } else { "" };
+        let symbol = format!("{underscore}{prefix}_marker_one");
+        let first = archive::indexed("cpuguard_one.o", &marker, &symbol);
+        fs::write(out_dir.join("cpuguard_marker.a"), first)?;
+        for at in 0..marker.len() {
+            if marker[at..].starts_with(b"_marker_one") {
+                marker[at..at + 11].copy_from_slice(b"_marker_two");
+            }
+        }
+        objects.push(("cpuguard_two.o", marker));
+    }
+    fs::write(out_dir.join("cpuguard_core.a"), archive::unindexed(&objects))
 }
 
 fn rustc(out_dir: &Path) -> Command {
@@ -78,9 +90,17 @@ fn forwarded_flags() -> Vec<String> {
     flags.split('\x1f').filter(is_forwarded).map(|flag| flag.replace(",pc", "")).collect()
 }
 
+fn spawn(command: &mut Command) -> io::Result<Child> {
+    command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()
+}
+
+pub fn run(command: &mut Command) -> Result<String, String> {
+    finish(spawn(command))
+}
+
 /// Returns the command's output, or the first line of its errors.
-fn run(command: &mut Command) -> Result<String, String> {
-    let output = command.stdin(Stdio::null()).output().map_err(|error| error.to_string())?;
+fn finish(child: io::Result<Child>) -> Result<String, String> {
+    let output = child.and_then(Child::wait_with_output).map_err(|error| error.to_string())?;
     if output.status.success() {
         return Ok(String::from_utf8_lossy(&output.stdout).into_owned());
     }

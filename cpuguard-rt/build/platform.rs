@@ -1,8 +1,12 @@
 //! Which of the files in `src/platform` suit the target.
 
-use crate::variable;
+/// Empty if it is unset.
+pub fn variable(name: &str) -> String {
+    std::env::var(name).unwrap_or_default()
+}
 
 pub struct Platform {
+    pub arch: String,
     pub os: &'static str,
     pub cpu: &'static str,
     pub hook: &'static str,
@@ -33,24 +37,33 @@ impl Platform {
             _ => "none",
         };
         let hook = match os {
-            _ if cpu == "none" => return Platform { os: "none", cpu, hook: "none" },
+            _ if cpu == "none" => return Platform { arch, os: "none", cpu, hook: "none" },
             "apple" => "macho",
             "windows" => "pe",
             _ if arch == "powerpc64" => "elf-list",
             _ => "elf",
         };
-        Platform { os, cpu, hook }
+        Platform { arch, os, cpu, hook }
     }
 
-    pub fn cfgs(&self) -> [String; 4] {
-        let arch = variable("CARGO_CFG_TARGET_ARCH");
-        let has_assembly = self.hook != "none" && (arch == "x86_64" || arch == "aarch64");
-        [
-            ("os", self.os),
-            ("cpu", self.cpu),
-            ("hook", self.hook),
-            ("gate", if has_assembly { &arch } else { "plain" }),
-        ]
-        .map(|(part, choice)| format!("guard_{part}={choice:?}"))
+    /// Only where a library can skip its constructors does it need to know whose they are.
+    pub fn has_marker(&self) -> bool {
+        self.hook != "none" && matches!(self.os, "linux" | "android" | "windows")
+    }
+
+    pub fn cfgs(&self) -> Vec<String> {
+        let Platform { arch, os, cpu, hook } = self;
+        let has_assembly = *hook != "none" && (arch == "x86_64" || arch == "aarch64");
+        let gate = if has_assembly { arch } else { "plain" };
+        let mut cfgs = vec![
+            format!("guard_os={os:?}"),
+            format!("guard_cpu={cpu:?}"),
+            format!("guard_hook={hook:?}"),
+            format!("guard_gate={gate:?}"),
+        ];
+        if self.has_marker() {
+            cfgs.push("guard_marker".to_owned());
+        }
+        cfgs
     }
 }

@@ -1,8 +1,9 @@
 //! Detection on made-up machines, for what no emulator or dump shows.
 
-use cpuguard_rt::detect::x86::{self as cpuid, Cpu, Masks, Registers};
-use cpuguard_rt::detect::{darwin, hwcap, windows};
-use cpuguard_rt::table::{aarch64 as arm, x86};
+use cpuguard_rt::feature::probe::since;
+use cpuguard_rt::feature::{aarch64 as arm, riscv, x86};
+use cpuguard_rt::machine::x86::{self as cpuid, Cpu, Masks, Registers};
+use cpuguard_rt::machine::{apple, hwcap, windows};
 use cpuguard_rt::{Arch, Machine, Set};
 
 /// An Intel CPU with every bit set, but for the leaves that a test replaces.
@@ -95,7 +96,7 @@ fn the_quick_test_passes_nothing_that_the_full_one_refuses() {
 
 #[test]
 fn macos_enables_avx512_on_demand() {
-    let machine = |sysctl| cpuid::features(&Fake(vec![], darwin::xcr0(7, |_| sysctl)));
+    let machine = |sysctl| cpuid::features(&Fake(vec![], apple::xcr0(7, |_| sysctl)));
     assert!(machine(Some(1)).present.contains(x86::V4));
     assert!(
         machine(Some(0)).absent.meets(x86::AVX512F) && machine(None).absent.meets(x86::AVX512F)
@@ -145,4 +146,58 @@ fn windows_false_is_a_no_only_for_numbers_that_it_knows() {
             && new.present.contains(arm::LSE | arm::RDM | arm::FP16)
     );
     assert!(!(new.absent | new.present).meets(arm::BF16 | arm::FCMA | arm::FLAGM));
+}
+
+/// `imafdc`
+const RV64GC: u64 = 0x112d;
+/// `riscv_hwprobe`'s bits for `fd`, `c`, `zba`, `zbb` and `zbs`.
+const FIRST_PROBED: u64 = 0b11_1011;
+
+fn risc_v(hwcap: u64, hwprobe: Option<u64>, kernel: u8) -> Machine {
+    hwcap::features(Arch::Riscv64, [Some(hwcap), None, hwprobe, None], kernel)
+}
+
+/// qemu-user passes on the host's version, and answers `riscv_hwprobe` from a list of its own.
+#[test]
+fn a_new_kernel_does_not_vouch_for_an_old_hwprobe() {
+    const ZICOND: u64 = 1 << 35;
+    const ZCA: u64 = 1 << 43;
+    let answering = |answer| risc_v(RV64GC, Some(answer), since(6, 17)).absent;
+    assert!(!answering(FIRST_PROBED).meets(riscv::ZCB | riscv::ZICOND | riscv::ZFA));
+    assert!(!answering(FIRST_PROBED | ZICOND).meets(riscv::ZCB | riscv::ZCA));
+    assert!(answering(FIRST_PROBED | ZICOND).contains(riscv::ZFA));
+    assert!(answering(FIRST_PROBED | ZCA).contains(riscv::ZCB | riscv::ZICOND));
+    assert!(answering(0b11).contains(riscv::ZBA | riscv::ZBB));
+}
+
+/// T-Head's and Sophgo's kernels set the letter for vectors 0.7.1 (openjdk/jdk#15898).
+#[test]
+fn only_hwprobe_vouches_for_vectors() {
+    let (lettered, probed) = (RV64GC | hwcap::VECTORS_ENABLED, Some(FIRST_PROBED | 1 << 2));
+    let vendors = risc_v(lettered, None, since(5, 10));
+    assert!(!(vendors.present | vendors.absent).meets(riscv::V | riscv::ZVE32X));
+    assert!(risc_v(lettered, Some(FIRST_PROBED), since(6, 6)).absent.contains(riscv::V));
+    assert!(risc_v(lettered, probed, since(6, 6)).present.contains(riscv::V));
+    for answer in [None, probed] {
+        assert!(risc_v(RV64GC, answer, since(6, 6)).absent.contains(riscv::V | riscv::ZVE32X));
+    }
+    let length_is_read =
+        [(lettered, None), (lettered, Some(3)), (RV64GC, probed), (lettered, probed)]
+            .map(|(hwcap, answer)| hwcap::has_vectors(hwcap, answer));
+    assert_eq!(length_is_read, [false, false, false, true]);
+}
+
+#[test]
+fn the_exynos_9810_has_only_what_all_its_cores_have() {
+    let reported = 0x7ff;
+    let on = |chip: &[u8]| hwcap::on_every_core(reported, chip);
+    let phone = hwcap::features(
+        Arch::Aarch64,
+        [Some(on(b"exynos9810\0")), Some(0), None, None],
+        since(4, 9),
+    );
+    assert!(
+        phone.absent.contains(arm::LSE | arm::FP16) && phone.present.contains(arm::AES | arm::CRC)
+    );
+    assert_eq!([on(b"exynos9820\0"), on(b"\0")], [reported; 2]);
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::process::Command;
 
-use cpuguard_rt::{Arch, Set, Spec, Text};
+use cpuguard_rt::{Arch, FeatureList, Set, Text};
 
 const TARGETS: [(Arch, &str); 4] = [
     (Arch::X86_64, "x86_64-unknown-linux-gnu"),
@@ -124,8 +124,8 @@ fn any_spelling_of_any_set_parses_back() {
         };
         let text: String = table.names(set).map(spell).collect();
         assert_eq!(
-            Spec::parse(table, text.as_bytes()),
-            Ok(Spec { named: set, levels: Set::EMPTY }),
+            FeatureList::parse(table, text.as_bytes()),
+            Ok(FeatureList { named: set, levels: Set::EMPTY }),
             "{text}"
         );
     }
@@ -138,9 +138,28 @@ fn junk_is_explained_in_printable_text() {
         let junk: Vec<u8> = std::iter::repeat_with(|| random.u8(..)).take(200).collect();
         let mut buffer = [0; 256];
         let mut text = Text::new(&mut buffer);
-        Spec::parse(Arch::X86_64.table(), &junk).unwrap_err().explain(&[Arch::X86_64], &mut text);
+        FeatureList::parse(Arch::X86_64.table(), &junk)
+            .unwrap_err()
+            .explain(&[Arch::X86_64], &mut text);
         assert!(
             text.length() <= 256 && text.written().iter().all(|byte| (b' '..=b'~').contains(byte))
         );
     }
+}
+
+/// oneDNN's `cpu_isa_traits.hpp`, in `mayiuse`.
+#[test]
+fn the_avx10_2_tiers_need_what_onednn_asks_for() {
+    use cpuguard_rt::feature::x86::*;
+    use cpuguard_rt::query::tier::Cap;
+    let best_without = |lacking: Set| {
+        let reached = Cap::NONE.reached(Arch::X86_64, TABLE.all() - lacking, 64);
+        reached.iter(Arch::X86_64).last().unwrap().name
+    };
+    assert_eq!(
+        [Set::EMPTY, AMX_TF32, APXF, MOVRS].map(best_without),
+        ["avx10_2_amx_2", "avx10_2", "avx512_core_amx_fp16", "avx512_core_amx_fp16"]
+    );
+    let hidden = Cap::parse(Arch::X86_64, b"avx2").unwrap().hidden(Arch::X86_64);
+    assert!(hidden.contains(AVX10_2 | AMX_TF32) && !hidden.meets(APXF | MOVRS));
 }

@@ -56,7 +56,8 @@ impl Project {
         // The workspace's lock file holds the versions that have been fetched.
         let project = project
             .file("Cargo.lock", &fs::read_to_string(repository().join("Cargo.lock")).unwrap());
-        project.manifest("").options("")
+        let project = project.manifest("").options("");
+        if tools::is_emulated() { project.target(tools::AARCH64) } else { project }
     }
 
     /// A copy of a folder of the repository, whose manifest is under `examples` or `benches`.

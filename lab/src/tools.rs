@@ -17,6 +17,21 @@ pub fn host() -> &'static str {
     HOST.trim()
 }
 
+/// Whether this test is itself an AArch64 program under QEMU, as `lab/run` runs some.
+pub fn is_emulated() -> bool {
+    cfg!(target_arch = "aarch64") && !host().starts_with("aarch64")
+}
+
+/// A program that was built for the same architecture as this test.
+pub fn own(program: impl AsRef<Path>) -> Command {
+    if !is_emulated() {
+        return Command::new(program.as_ref());
+    }
+    let mut command = Command::new("qemu-aarch64");
+    command.args(["-L", "/usr/aarch64-linux-gnu", "-cpu", "neoverse-n1"]).arg(program.as_ref());
+    command
+}
+
 pub fn lab(path: &str) -> PathBuf {
     Path::new(&std::env::var_os("CPUGUARD_LAB").expect("run these tests with lab/run")).join(path)
 }

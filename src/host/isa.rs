@@ -1,10 +1,14 @@
 //! Tiers and data types, as oneDNN defines them.
 
 use core::fmt;
+use core::str::FromStr;
 
-use cpuguard_rt::table::{aarch64, powerpc};
-use cpuguard_rt::tier::{Cap, Tier, tiers};
+use cpuguard_rt::feature::names::{edit_distance, spells};
+use cpuguard_rt::feature::{aarch64, powerpc};
+use cpuguard_rt::query::tier::{Cap, Tier, tiers};
 use cpuguard_rt::{Arch, Set};
+
+use crate::error::Error;
 
 /// One of oneDNN's instruction set tiers. It prints as the name that a cap takes, such as `avx2_vnni`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -32,9 +36,9 @@ pub enum Isa {
     Avx512CoreAmx,
     /// [`Isa::Avx512CoreAmx`] and AMX-FP16.
     Avx512CoreAmxFp16,
-    /// [`Isa::Avx512CoreFp16`], [`Isa::Avx2Vnni2`] and AVX10.2.
+    /// [`Isa::Avx512CoreFp16`], [`Isa::Avx2Vnni2`], AVX10.2, APX and MOVRS.
     Avx10_2,
-    /// [`Isa::Avx10_2`], [`Isa::Avx512CoreAmxFp16`] and AMX-FP8, -AVX512 and -MOVRS.
+    /// [`Isa::Avx10_2`], [`Isa::Avx512CoreAmxFp16`] and AMX-FP8, -AVX512, -MOVRS and -TF32.
     Avx10_2Amx2,
     /// NEON.
     Asimd,
@@ -73,6 +77,25 @@ impl Isa {
 impl fmt::Display for Isa {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
         formatter.pad(self.tier().map_or("generic", |tier| tier.name))
+    }
+}
+
+/// The name that a tier prints as, or oneDNN's other name for it, in any letter case. The tier may
+/// be another architecture's.
+impl FromStr for Isa {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Isa, Error> {
+        let word = text.trim().as_bytes();
+        let found = ALL.into_iter().find(|isa| isa.tier().is_some_and(|tier| tier.is_named(word)));
+        found.or(spells(word, b"generic").then_some(Isa::Generic)).ok_or_else(|| {
+            let names = ALL.into_iter().filter_map(Isa::tier).map(|tier| tier.name);
+            let nearest = names.min_by_key(|name| edit_distance(word, name.as_bytes()));
+            Error::unknown(|text| {
+                text.str("`").excerpt(word).str("` is no tier; the nearest is `");
+                text.str(nearest.unwrap_or_default()).str("`");
+            })
+        })
     }
 }
 

@@ -10,9 +10,10 @@ use std::string::String;
 use std::sync::{LazyLock, OnceLock};
 
 use cpuguard_rt::platform::{ARCH, cpu};
-use cpuguard_rt::{Machine, entry, tier::Cap};
+use cpuguard_rt::{Machine, guard::entry, query::tier::Cap};
 
-use crate::{Error, Features};
+use crate::error::Error;
+use crate::features::Features;
 use isa::{Capabilities, DataType, Isa};
 use topology::Topology;
 

@@ -3,7 +3,8 @@
 use std::collections::HashMap;
 
 use anyhow::{Result, ensure};
-use cpuguard_rt::detect::x86::{self, Cpu, EAX, EDX, Registers};
+use cpuguard_rt::feature::probe::{EAX, EDX};
+use cpuguard_rt::machine::x86::{self, Cpu, Registers};
 use cpuguard_rt::{Arch, Machine};
 
 /// The leaves of the first CPU in a dump.

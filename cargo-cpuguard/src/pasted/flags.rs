@@ -3,9 +3,9 @@
 use std::collections::HashSet;
 
 use anyhow::{Result, bail};
-use cpuguard_rt::detect::hwcap;
+use cpuguard_rt::feature::{riscv, x86};
 use cpuguard_rt::machine::Label;
-use cpuguard_rt::table::{riscv, x86};
+use cpuguard_rt::machine::hwcap;
 use cpuguard_rt::{Arch, Machine, Set};
 
 use super::fields::Field;
@@ -187,7 +187,10 @@ fn arm(words: &HashSet<String>) -> Machine {
     let decode = |kernel| {
         hwcap::features(Arch::Aarch64, [Some(hwcaps[0]), Some(hwcaps[1]), None, None], kernel)
     };
-    decode(oldest_kernel(Arch::Aarch64, decode(0).present).max(hwcap::since(4, 4)))
+    decode(
+        oldest_kernel(Arch::Aarch64, decode(0).present)
+            .max(cpuguard_rt::feature::probe::since(4, 4)),
+    )
 }
 
 /// The text does not name its kernel, which is at least as new as the features that it lists.

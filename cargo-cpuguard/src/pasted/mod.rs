@@ -8,8 +8,8 @@ use std::io::Read;
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
-use cpuguard_rt::detect::{darwin, x86};
 use cpuguard_rt::machine::Label;
+use cpuguard_rt::machine::{apple, x86};
 use cpuguard_rt::{Arch, Machine};
 
 use fields::Field;
@@ -52,7 +52,7 @@ fn apple_silicon(fields: &[Field]) -> Option<Machine> {
         || fields
             .iter()
             .any(|field| field.label.starts_with("hw.optional.arm.") && field.lines[0] == "1");
-    is_arm.then(|| darwin::aarch64(sysctl, darwin::APPLE_M1))
+    is_arm.then(|| apple::aarch64(sysctl, apple::APPLE_M1))
 }
 
 /// Labels may be translated, so values are recognised by their look too.

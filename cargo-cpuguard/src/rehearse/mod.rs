@@ -175,7 +175,7 @@ fn rehearse(emulator: &Emulator, model: &Model, run: Run, guarded: &Guarded) -> 
         else {
             break;
         };
-        if chain.len() == cpuguard_rt::fallback::LONGEST_CHAIN {
+        if chain.len() == cpuguard_rt::platform::restart::LONGEST_CHAIN {
             return row(Answer::No, "refused", "the fallbacks form a cycle".to_owned());
         }
         let guarded = read(&next, None, &Settings::default())

@@ -3,23 +3,9 @@
 use cpuguard_rt::Set;
 
 use super::manifest::{BASELINE_VARIABLE, Baseline};
-use super::origin::Sources;
+use super::origin::{Demand, Sources};
 use crate::rustc::Probed;
 use crate::words::{as_level, list};
-
-/// Features that one flag asks for.
-#[derive(Clone)]
-pub struct Demand {
-    pub features: Set,
-    flag: String,
-    origin: String,
-}
-
-impl Demand {
-    pub fn new(features: Set, flag: impl Into<String>, origin: impl Into<String>) -> Demand {
-        Demand { features, flag: flag.into(), origin: origin.into() }
-    }
-}
 
 /// The error for a build that needs more than its baseline.
 pub fn excess(probed: &Probed, baseline: &Baseline, demands: &[Demand]) -> Option<String> {
@@ -53,19 +39,15 @@ pub fn excess(probed: &Probed, baseline: &Baseline, demands: &[Demand]) -> Optio
 
 /// The warning for a build that uses less than its baseline, or nothing.
 pub fn shortfall(probed: &Probed, baseline: &Baseline, external: Set, sources: &Sources) -> String {
-    let expected = probed.arch.beyond(probed.given, baseline.spec.enforced(probed.arch.table()));
+    let expected =
+        probed.arch.beyond(probed.given, baseline.features.enforced(probed.arch.table()));
     let unused = expected - probed.enabled - external;
     if unused.is_empty() {
         return String::new();
     }
-    let cause = match sources.dropped(probed) {
-        Some((flag, place)) => format!(
-            "{place} sets `{flag}`, which is not in effect. \
-             RUSTFLAGS replaces the flags of Cargo's configuration: it does not add to them."
-        ),
-        None => "A baseline sets no flags. Set -Ctarget-cpu in .cargo/config.toml or RUSTFLAGS."
-            .to_owned(),
-    };
+    let cause = sources.dropped(probed).unwrap_or_else(|| {
+        "A baseline sets no flags. Set -Ctarget-cpu in .cargo/config.toml or RUSTFLAGS.".to_owned()
+    });
     format!(
         "this build is below its baseline, {}: it does not use {}\n{cause}",
         baseline.text,

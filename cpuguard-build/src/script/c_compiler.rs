@@ -2,27 +2,12 @@
 
 use std::fs;
 
+use cpuguard_rt::feature::x86;
 use cpuguard_rt::{Arch, Set};
 
-use super::baseline::Demand;
+use super::origin::Demand;
 use crate::cargo;
 use crate::rustc::Probed;
-
-/// The predefined macros whose names are not their features' names.
-const IRREGULAR: [(&str, &str); 12] = [
-    ("__GCC_HAVE_SYNC_COMPARE_AND_SWAP_16", "cmpxchg16b"),
-    ("__ARM_FEATURE_QRDMX", "rdm"),
-    ("__ARM_FEATURE_JCVT", "jsconv"),
-    ("__ARM_FEATURE_COMPLEX", "fcma"),
-    ("__ARM_FEATURE_FP16_SCALAR_ARITHMETIC", "fp16"),
-    ("__ARM_FEATURE_MATMUL_INT8", "i8mm"),
-    ("__ARM_FEATURE_BF16_VECTOR_ARITHMETIC", "bf16"),
-    ("__ARM_FEATURE_SVE_MATMUL_FP32", "f32mm"),
-    ("__ARM_FEATURE_SVE_MATMUL_FP64", "f64mm"),
-    ("_ARCH_PWR8", "power8-vector"),
-    ("_ARCH_PWR9", "power9-vector"),
-    ("_ARCH_PWR10", "power10-vector"),
-];
 
 /// What the environment's C and C++ flags require beyond the target. Without CPU flags there,
 /// no compiler is run.
@@ -87,9 +72,28 @@ pub fn features(arch: Arch, is_cpp: bool, flags: &[String]) -> Result<Set, Strin
     };
     let output = compiler.to_command().args(flags).args(list_macros).arg(source).output();
     let output = output.map_err(|error| failed(&error))?;
-    match output.status.success() {
-        true => Ok(from_macros(arch, &String::from_utf8_lossy(&output.stdout))),
-        false => Err(failed(&String::from_utf8_lossy(&output.stderr))),
+    if !output.status.success() {
+        return Err(failed(&String::from_utf8_lossy(&output.stderr)));
+    }
+    let mut enabled = from_macros(arch, &String::from_utf8_lossy(&output.stdout));
+    if compiler.is_like_msvc() && !compiler.is_like_clang_cl() {
+        let inherited = compiler.args().iter().filter_map(|flag| flag.to_str());
+        enabled |= from_msvc_flags(arch, inherited.chain(flags.iter().map(String::as_str)));
+    }
+    Ok(arch.table().enforced(arch.table().close(enabled), Set::EMPTY))
+}
+
+/// MSVC defines no macro for most of what its last `/arch` flag enables (Microsoft's "/arch (x64)").
+fn from_msvc_flags<'a>(arch: Arch, flags: impl Iterator<Item = &'a str>) -> Set {
+    let chosen =
+        flags.filter_map(|flag| flag.strip_prefix(['/', '-'])?.strip_prefix("arch:")).last();
+    let with_avx2 = x86::AVX2 | x86::FMA | x86::BMI1 | x86::BMI2;
+    match (arch.is_x86(), chosen.unwrap_or_default()) {
+        (true, "SSE4.2") => x86::SSE4_2,
+        (true, "AVX2" | "AVX512") => with_avx2,
+        (true, "AVX10.1") => with_avx2 | x86::AVX10_1,
+        (true, "AVX10.2") => with_avx2 | x86::AVX10_2,
+        _ => Set::EMPTY,
     }
 }
 
@@ -101,10 +105,19 @@ fn from_macros(arch: Arch, definitions: &str) -> Set {
             Arch::Riscv64 => name.strip_prefix("__riscv_"),
             _ => name.strip_prefix("__").and_then(|name| name.strip_suffix("__")),
         };
-        let irregular =
-            IRREGULAR.iter().find(|(known, _)| *known == name).map(|(_, feature)| *feature);
-        table.feature(irregular.or(regular)?.as_bytes())
+        let irregular = table.c_macros.iter().find(|(_, known)| *known == name);
+        irregular.map(|(feature, _)| *feature).or_else(|| table.feature(regular?.as_bytes()))
     };
-    let enabled = definitions.lines().filter_map(|line| feature(line.split(' ').nth(1)?)).collect();
-    table.enforced(table.close(enabled), Set::EMPTY)
+    definitions.lines().filter_map(|line| feature(line.split(' ').nth(1)?)).collect()
+}
+
+#[test]
+fn msvc_enables_more_than_its_macros_say() {
+    let enabled = |flags: &str| {
+        crate::words::list(Arch::X86_64, from_msvc_flags(Arch::X86_64, flags.split(' ')))
+    };
+    assert_eq!(enabled("/O2 /arch:AVX2"), "avx2 bmi1 bmi2 fma");
+    assert_eq!(enabled("/arch:AVX2 -arch:SSE4.2 /O2"), "sse4.2");
+    assert_eq!(enabled("/arch:AVX10.1"), "avx10.1 avx2 bmi1 bmi2 fma");
+    assert_eq!(enabled("/arch:AVX512 /arch:SSE2"), "");
 }

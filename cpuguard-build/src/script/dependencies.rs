@@ -18,7 +18,7 @@ pub fn build_c(package: &Package) -> bool {
     if let Some((linked, all)) = tree("normal,no-proc-macro").zip(tree("normal,build")) {
         return any_uses_a_builder(&linked, &all);
     }
-    super::tell(
+    cargo::tell(
         "warning",
         "`cargo tree --frozen` failed, so C flags count only if this package builds C itself",
     );

@@ -3,7 +3,7 @@
 use std::fs;
 
 use cargo_metadata::{Metadata, MetadataCommand, Package};
-use cpuguard_rt::{Arch, Set, Spec};
+use cpuguard_rt::{Arch, FeatureList, Set};
 use serde_json::Value;
 
 use crate::rustc::Compiler;
@@ -22,7 +22,7 @@ pub struct Settings {
 #[derive(Clone, Debug)]
 pub struct Baseline {
     pub text: String,
-    pub spec: Spec,
+    pub features: FeatureList,
     /// Where it was set.
     pub source: String,
 }
@@ -37,14 +37,14 @@ pub struct Exception {
 
 impl Baseline {
     pub fn parse(arch: Arch, text: &str, source: &str) -> Result<Baseline, String> {
-        let spec = words::parse(arch, text)
+        let features = words::parse(arch, text)
             .map_err(|error| format!("the baseline in {source}: {error}"))?;
-        Ok(Baseline { text: text.trim().to_owned(), spec, source: source.to_owned() })
+        Ok(Baseline { text: text.trim().to_owned(), features, source: source.to_owned() })
     }
 
     /// All that a release may use.
     pub fn allowed(&self, arch: Arch) -> Set {
-        self.spec.enabled(arch.table())
+        self.features.enabled(arch.table())
     }
 }
 

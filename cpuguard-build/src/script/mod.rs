@@ -2,6 +2,7 @@
 
 mod baseline;
 mod c_compiler;
+mod configuration;
 mod dependencies;
 #[allow(missing_docs, reason = "internal")]
 pub mod manifest;
@@ -9,9 +10,10 @@ mod origin;
 
 use cpuguard_rt::Set;
 
-use crate::{cargo, words};
-use baseline::Demand;
+use crate::cargo::{self, tell};
+use crate::words;
 use manifest::{BASELINE_VARIABLE, Settings};
+use origin::Demand;
 
 /// Holds this build to the manifest's baseline, and tells the guard what the package's C code needs.
 ///
@@ -23,7 +25,7 @@ use manifest::{BASELINE_VARIABLE, Settings};
 /// It prints `rerun-if` lines, after which Cargo no longer reruns the script for every changed file.
 #[inline]
 pub fn emit() {
-    cpuguard_rt::sigill::explain_illegal_instructions();
+    cpuguard_rt::platform::sigill::explain_illegal_instructions();
     Builder::new().emit();
 }
 
@@ -35,7 +37,7 @@ pub fn emit() {
 #[derive(Debug, Default)]
 #[must_use = "call `emit`"]
 pub struct Builder {
-    specs: Vec<String>,
+    required: Vec<String>,
     c_flags: Vec<Vec<String>>,
 }
 
@@ -43,13 +45,13 @@ impl Builder {
     /// A builder that adds nothing yet.
     #[inline]
     pub fn new() -> Builder {
-        cpuguard_rt::sigill::explain_illegal_instructions();
+        cpuguard_rt::platform::sigill::explain_illegal_instructions();
         Builder::default()
     }
 
     /// Requires levels and features of the target's architecture, such as `"x86-64-v2+adx"`.
     pub fn require(mut self, features: impl Into<String>) -> Builder {
-        self.specs.push(features.into());
+        self.required.push(features.into());
         self
     }
 
@@ -78,12 +80,12 @@ impl Builder {
         if !external.is_empty() && !dependencies::build_c(package) {
             external.clear();
         }
-        for spec in self.specs {
-            let features = words::parse(arch, &spec)
+        for text in self.required {
+            let features = words::parse(arch, &text)
                 .map_err(|error| format!("`require` in build.rs: {error}"))?;
             external.push(Demand::new(
                 features.enforced(table),
-                format!("require({spec:?})"),
+                format!("require({text:?})"),
                 "build.rs",
             ));
         }
@@ -112,11 +114,5 @@ impl Builder {
             None => {}
         }
         Ok(())
-    }
-}
-
-fn tell(severity: &str, message: &str) {
-    for line in message.lines() {
-        println!("cargo::{severity}={line}");
     }
 }

@@ -1,45 +1,38 @@
 //! Finds where a rustc flag was set. Cargo does not say, and hides `RUSTFLAGS` from build scripts,
 //! so a flag that no other place holds is put down to that variable.
 
-use std::path::PathBuf;
-use std::{env, fs};
-
 use cpuguard_rt::Set;
 
-use super::baseline::Demand;
+use super::configuration::{self, Setting};
 use crate::cargo;
 use crate::flags::Flags;
 use crate::rustc::Probed;
 
-/// The CPU flags that each place mentions, whether or not they are in effect.
-pub struct Sources(Vec<(Flags, String)>);
+/// Features that one flag asks for.
+#[derive(Clone)]
+pub struct Demand {
+    pub features: Set,
+    pub flag: String,
+    pub origin: String,
+}
+
+impl Demand {
+    pub fn new(features: Set, flag: impl Into<String>, origin: impl Into<String>) -> Demand {
+        Demand { features, flag: flag.into(), origin: origin.into() }
+    }
+}
+
+/// Every place that sets flags for this target.
+pub struct Sources(Vec<Setting>);
 
 impl Sources {
     pub fn read() -> Sources {
-        let target = cargo::variable("TARGET").to_uppercase().replace(['-', '.'], "_");
-        let variables =
-            [format!("CARGO_TARGET_{target}_RUSTFLAGS"), "CARGO_BUILD_RUSTFLAGS".to_owned()];
-        let mut places =
-            Vec::from(variables.map(|name| (mentioned(&cargo::variable(&name)), name)));
-
-        let manifest_dir = cargo::path("CARGO_MANIFEST_DIR");
-        let folders = manifest_dir.ancestors().map(|folder| folder.join(".cargo"));
-        for folder in folders.chain(env::var_os("CARGO_HOME").map(PathBuf::from)) {
-            for file in ["config.toml", "config"].map(|name| folder.join(name)) {
-                let text = fs::read_to_string(&file).unwrap_or_default();
-                places.extend(text.lines().zip(1..).map(|(line, number)| {
-                    (
-                        mentioned(line.split('#').next().unwrap_or("")),
-                        format!("{}:{number}", file.display()),
-                    )
-                }));
-            }
-        }
-        Sources(places)
+        Sources(configuration::read())
     }
 
     fn place(&self, holds: impl Fn(&Flags) -> bool) -> &str {
-        self.0.iter().find(|(flags, _)| holds(flags)).map_or("RUSTFLAGS", |(_, place)| place)
+        let found = self.0.iter().find(|setting| holds(&Flags::parse(&setting.words)));
+        found.map_or("RUSTFLAGS", |setting| &setting.place)
     }
 
     /// What the build requires, flag by flag.
@@ -66,9 +59,10 @@ impl Sources {
         demands
     }
 
-    /// A flag that is configured and not in effect, and its place.
-    pub fn dropped(&self, probed: &Probed) -> Option<(String, &str)> {
-        self.0.iter().find_map(|(flags, place)| {
+    /// Names a flag that is configured and not in effect, and says why not.
+    pub fn dropped(&self, probed: &Probed) -> Option<String> {
+        self.0.iter().find_map(|setting| {
+            let flags = Flags::parse(&setting.words);
             let cpu = (!flags.cpu.is_empty()).then(|| format!("-Ctarget-cpu={}", flags.cpu));
             let features = flags.features.iter().filter(|(on, _)| *on);
             let mut candidates = cpu
@@ -79,17 +73,28 @@ impl Sources {
                 let alone = cargo::compiler().probe(std::slice::from_ref(flag));
                 alone.is_ok_and(|alone| !probed.enabled.contains(alone.required()))
             };
-            Some((candidates.find(enables_more)?, place.as_str()))
+            let (flag, why) = (candidates.find(enables_more)?, self.why_dropped(setting));
+            Some(format!("{} sets `{flag}`, which is not in effect. {why}", setting.place))
         })
+    }
+
+    fn why_dropped(&self, setting: &Setting) -> &'static str {
+        let flags = cargo::rustflags();
+        let sets = |other: &Setting| other.words.iter().any(|word| flags.contains(word));
+        let is_configured = |flag| self.0.iter().any(|other| other.words.contains(flag));
+        let are_all_configured = flags.iter().all(is_configured);
+        let target_has_own = self.0.iter().any(|other| other.is_for_target && sets(other));
+        if are_all_configured && target_has_own && !setting.is_for_target {
+            "Flags for a target replace those under `[build]`: they do not add to them."
+        } else if are_all_configured && !setting.is_surely_read {
+            "Cargo reads that file only when it is run in that folder, and `cargo install` \
+             does not read a fetched package's. The program will work, but may be slower."
+        } else {
+            "RUSTFLAGS replaces the flags of Cargo's configuration: it does not add to them."
+        }
     }
 }
 
 fn enabled_by(probed: &Probed, flag: &str) -> Set {
     Probed::new(probed.arch, &[], &[], &[flag.to_owned()]).enabled
-}
-
-/// The flags in a line of TOML or a variable.
-fn mentioned(text: &str) -> Flags {
-    let words = text.split([' ', '"', '\'']).filter_map(|word| Some(&word[word.find("target")?..]));
-    Flags::parse(&words.map(|option| format!("-C{option}")).collect::<Vec<_>>())
 }

@@ -1,6 +1,6 @@
 //! CPUID dumps against what other decoders, and Linux, made of them.
 
-use cpuguard_rt::table::x86;
+use cpuguard_rt::feature::x86;
 use cpuguard_rt::{Arch, Set};
 
 use crate::{dump, features, list, rows, text};

@@ -2,7 +2,7 @@
 
 use cargo_cpuguard::pasted;
 use cpuguard_rt::Arch;
-use cpuguard_rt::table::{aarch64 as arm, x86};
+use cpuguard_rt::feature::{aarch64 as arm, x86};
 
 use crate::{features, read, rows, text};
 

@@ -2,7 +2,7 @@
 
 use cpuguard::__private::{Capabilities, arch::decode};
 use cpuguard::DataType::*;
-use cpuguard_rt::tier::Cap;
+use cpuguard_rt::query::tier::Cap;
 use raw_cpuid::CpuIdResult;
 
 use crate::{Row, dump, rows};

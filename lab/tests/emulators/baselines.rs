@@ -76,6 +76,39 @@ fn a_release_below_its_baseline_warns() {
 }
 
 #[test]
+fn a_dropped_flag_is_put_down_to_its_real_cause() {
+    let configured =
+        |text: &str| emitting("dropped", &baseline("x86-64-v3")).file(".cargo/config.toml", text);
+    let v3 = "build.rustflags = ['-Ctarget-cpu=x86-64-v3']";
+    let outcome =
+        configured(&format!("{v3}\ntarget.'cfg(unix)'.rustflags = ['-Dwarnings']")).cargo("build");
+    outcome
+        .succeeds()
+        .says("config.toml:1 sets")
+        .says("Flags for a target replace")
+        .omits("RUSTFLAGS");
+
+    let project = configured(v3);
+    for words in
+        ["init -q", "add -A", "-c user.name=lab -c user.email=lab@example.org commit -qm all"]
+    {
+        project.command("git").args(words.split(' ')).run().succeeds();
+    }
+    let outcome = project.in_lane(|project, _| {
+        let mut install = project.bare_cargo();
+        install.args([
+            "install",
+            "--force",
+            "--root=installed",
+            "--target=x86_64-unknown-linux-gnu",
+            "--git",
+        ]);
+        install.arg(format!("file://{}", project.folder.display())).run()
+    });
+    outcome.succeeds().says("below its baseline").says("`cargo install`").omits("RUSTFLAGS");
+}
+
+#[test]
 fn mistakes_in_the_manifest_are_named() {
     for (line, error) in [
         ("basline = {}", "`basline` in [package.metadata.cpuguard]; did you mean `baseline`?"),

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use cpuguard_lab::tools::{AARCH64, MINGW, llvm, on, qemu};
-use cpuguard_lab::{Project, Run, V3};
+use cpuguard_lab::{HELLO, Project, Run, V3};
 
 use crate::builds::guards_v3;
 use crate::recorded;
@@ -15,11 +15,11 @@ fn arm_cores_on_each_other() {
     for (built, program) in programs.iter().enumerate() {
         for (model, name) in cores.iter().enumerate() {
             let outcome = qemu("aarch64", name, program).run();
-            match (built, model) {
-                // QEMU's model lacks BF16, unlike the real core, and faults on it.
-                (2, 2) => outcome.refuses("bf16"),
-                _ if built <= model => outcome.prints("ok"),
-                _ => outcome.exits(78),
+            // QEMU's neoverse-v1 lacks BF16, which such a build does not use.
+            if built <= model {
+                outcome.prints("ok")
+            } else {
+                outcome.exits(78)
             };
         }
     }
@@ -103,7 +103,7 @@ fn i686_power_and_riscv() {
 fn mach_o_files_have_the_hook_and_the_record() {
     for (target, cpu, required) in [
         ("x86_64-apple-darwin", "x86-64-v3", "avx avx2"),
-        ("aarch64-apple-darwin", "apple-m2", "bf16 i8mm"),
+        ("aarch64-apple-darwin", "apple-m2", "i8mm"),
     ] {
         let project =
             Project::new("macos").target(target).cpu(cpu).env("CARGO_PROFILE_RELEASE_LTO", "fat");
@@ -114,7 +114,7 @@ fn mach_o_files_have_the_hook_and_the_record() {
                 || sections.stdout.contains("__init_offsets"),
             "{sections:?}"
         );
-        llvm("nm").arg(&program).run().says("cpuguard_stub").says("_start\n");
+        llvm("nm").arg(&program).run().says("cpuguard_start").says("_start\n");
         llvm("strip").arg(&program).run().succeeds();
         assert!(recorded(&program, "requires")[0].starts_with(required));
     }
@@ -125,6 +125,8 @@ fn mach_o_files_have_the_hook_and_the_record() {
 /// Compiles a guarded program without linking it. Returns its object and the portable core's.
 fn objects(name: &str, target: &str, flags: &str) -> [PathBuf; 2] {
     let project = Project::new(name).target(target).flags(flags).env("RUSTC_BOOTSTRAP", "1");
+    let newer = r#"#[cfg(target_feature = "i8mm")] #[used] static NEWER: fn() = || unsafe { std::arch::asm!("smmla v0.4s, v1.16b, v2.16b", out("v0") _) };"#;
+    let project = project.main(&format!("{newer} #[cpuguard::main] {HELLO}"));
     let own = project.folder.join("own.o");
     let emit = format!(
         "rustc --message-format=json -- -Ccodegen-units=1 -Clinker=true --emit=obj={}",
@@ -193,17 +195,21 @@ fn the_core_is_portable_on_every_platform() {
                 "lxv ", "stxv ", "pla", "pld", "paddi", "setb", "cnttz", "maddld", "mod",
                 "extswsli", "mtvsrdd", "mfvsrld",
             ],
+            // Apple's default, the M1, has the newer atomics.
+            "aarch64" if target.contains("apple") => {
+                &["bfmmla", "bfdot", "bfcvt", "smmla", "ummla", "usdot", "smstart", "wfet", "ptrue"]
+            }
             "aarch64" => &["cas", "ldadd", "swp", "ldapr", "ptrue", "whilelo"],
             _ => &["vset", "sh1add", "ctz"],
         };
         let is_newer =
             |mnemonic: &&&str| newer.iter().any(|start| format!("{mnemonic} ").starts_with(start));
-        let allowed = target == "aarch64-apple-darwin";
-        assert_eq!(
-            mnemonics.iter().find(|mnemonic| is_newer(mnemonic) && !allowed),
-            None,
-            "{target}"
-        );
+        assert_eq!(mnemonics.iter().find(is_newer), None, "{target}");
+
+        // The disassembler does reject what is newer: the user's own code is built for that CPU.
+        if target.starts_with("aarch64") {
+            llvm("objdump").args(["-d", default_cpu]).arg(&own).run().says("<unknown>");
+        }
 
         // It calls the system alone, and no code that the user's flags could reach.
         for symbol in llvm("nm").args(["-u", "-j"]).arg(&core).run().stdout.lines() {
@@ -215,7 +221,7 @@ fn the_core_is_portable_on_every_platform() {
         let stub = llvm("objdump").args(["-d", "--no-show-raw-insn"]).arg(&own).run().stdout;
         let stub = stub.split("\n\n").find(|function| {
             function.lines().next().is_some_and(|name| {
-                ["cpuguard_stub", "<ltmp0>"].iter().any(|stub| name.contains(stub))
+                ["cpuguard_start", "<ltmp0>"].iter().any(|stub| name.contains(stub))
                     && name.ends_with(">:")
             })
         });

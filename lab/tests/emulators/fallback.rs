@@ -8,7 +8,7 @@ use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
-use cpuguard_lab::tools::{MINGW, wine};
+use cpuguard_lab::tools::{MINGW, lab, wine};
 use cpuguard_lab::{Project, Run};
 
 const REPORT: &str = r#"fn main() {
@@ -141,4 +141,53 @@ fn other_programs_carry_none_of_it() {
             && !holds("", "was not started")
             && !holds("", "execve")
     );
+}
+
+#[test]
+fn the_fallback_is_beside_the_program_however_that_was_started() {
+    for (target, flags) in [
+        ("x86_64-unknown-linux-gnu", "-Ctarget-feature=+crt-static"),
+        ("x86_64-unknown-linux-musl", ""),
+        ("x86_64-unknown-linux-gnu", ""),
+    ] {
+        let project = Project::new("started").target(target).flags(flags);
+        let program =
+            project.clone().options(r#"require(x86_64 = "popcnt"), fallback = "compat""#).build();
+        let project = project
+            .file("out/compat", "#!/bin/sh\necho beside the program")
+            .file("scripts/compat", "#!/bin/sh\necho beside the script")
+            .file("scripts/script", &format!("#!{}", program.display()));
+        project
+            .command("chmod")
+            .args(["+x", "out/compat", "scripts/compat", "scripts/script"])
+            .run()
+            .succeeds();
+        old(project.folder.join("scripts/script")).run().prints("beside the program");
+
+        let by_descriptor = |opening: &str| {
+            let script = format!(
+                "import os; path = {program:?}; {opening}; os.execve(file, ['name'], os.environ)"
+            );
+            old(lab("tools/bin/python3")).args(["-c", &script]).run()
+        };
+        by_descriptor("file = os.open(path, os.O_RDONLY)").prints("beside the program");
+        by_descriptor("file = os.memfd_create('program'); os.write(file, open(path, 'rb').read())")
+            .refuses("popcnt")
+            .says("this program cannot find its own file");
+    }
+}
+
+#[test]
+fn a_privileged_program_is_told_neither_to_set_a_variable_nor_that_it_is_set_uid() {
+    // No CPU has both.
+    let program = Project::new("privileged")
+        .options(r#"require(x86_64 = "tbm+apxf"), fallback = "compat""#)
+        .build();
+    let groups = Command::new("id").arg("-G").run().stdout;
+    // The superuser may give a file to any group.
+    let other = groups.split_whitespace().nth(1).map_or(1, |group| group.parse().unwrap());
+    std::os::unix::fs::chown(&program, None, Some(other)).unwrap();
+    fs::set_permissions(&program, fs::Permissions::from_mode(0o2755)).unwrap();
+    let outcome = Command::new(program).env("CPUGUARD_IGNORE", "all").run();
+    outcome.exits(78).says("has raised privileges").omits("set-uid").omits("CPUGUARD_IGNORE");
 }

@@ -8,9 +8,9 @@ use cpuguard_lab::{Outcome, Project, Run, V3};
 
 use crate::{INITIALISER, recorded};
 
-/// Gives a library a C++ initialiser and a destructor, which both fault without AVX.
-fn with_initialiser(project: Project, compiler: &str, flag: &str, link_flags: &str) -> Project {
-    let destructor = "__attribute__((destructor)) static void late() { input = input * input; }";
+/// Gives a library a C++ initialiser and a destructor, which both fault on a CPU without `flag`.
+pub fn with_initialiser(project: Project, compiler: &str, flag: &str, link_flags: &str) -> Project {
+    let destructor = "__attribute__((destructor)) static void late() { needs_the_cpu(); }";
     let project = project.file("early.cpp", &format!("{INITIALISER}\n{destructor}"));
     project.command(compiler).args(["-c", "-O", "-fPIC", flag, "early.cpp"]).run().succeeds();
     let (object, script) =
@@ -48,7 +48,7 @@ fn each_linking(example: &str, mut test: impl FnMut(&Project, bool)) {
     }
 }
 
-fn python(model: &str, path: &Path, script: &str) -> Outcome {
+pub fn python(model: &str, path: &Path, script: &str) -> Outcome {
     qemu("x86_64", model, lab("tools/bin/python3"))
         .args(["-S", "-c", script])
         .env("PYTHONPATH", path)
@@ -209,100 +209,6 @@ fn the_c_example_carries_on() {
         .succeeds()
         .says("missing:   popcnt")
         .omits("initialiser");
-}
-
-/// C's name for each type, Rust's, an `or_return` value, and a C test for that value.
-#[rustfmt::skip]
-const RESULTS: [(&str, &str, &str, &str); 10] = [
-    ("signed char", "i8", "-3", "r == -3"),
-    ("double", "f64", "-1.5", "r == -1.5"),
-    ("const char *", "*const std::ffi::c_char", "c\"no\".as_ptr()", "r[1] == 'o'"),
-    ("struct { long long a, b; }", "S<i64, i64>", "S { a: 1, b: 2 }", "r.a == 1 && r.b == 2"),
-    ("struct { double a, b; }", "S<f64, f64>", "S { a: 1.0, b: 2.0 }", "r.a == 1 && r.b == 2"),
-    ("struct { int a; double b; }", "S<i32, f64>", "S { a: 1, b: 2.0 }", "r.a == 1 && r.b == 2"),
-    ("struct { float a, b; int c; }", "S<S<f32, f32>, i32>", "S { a: S { a: 1.0, b: 2.0 }, b: 3 }", "r.b == 2 && r.c == 3"),
-    ("struct { int a; float b[3]; }", "S<i32, [f32; 3]>", "S { a: 1, b: [2.0, 3.0, 4.0] }", "r.b[0] == 2 && r.b[2] == 4"),
-    ("struct { double a; long long b; }", "S<Metres, i64>", "S { a: Metres(2.5), b: 1 }", "r.a == 2.5 && r.b == 1"),
-    ("struct { double a[7]; char b; }", "S<[f64; 7], u8>", "S { a: [4.0; 7], b: 5 }", "r.a[6] == 4 && r.b == 5"),
-];
-
-/// Each function takes more arguments than there are registers, and counts the calls that reach it
-/// intact. The first calls come before the library's hook, and so take the gate's slow path.
-fn signatures(project: Project) -> Project {
-    let list = |each: &dyn Fn(usize) -> String| Vec::from_iter((1..=10).map(each)).join(", ");
-    let (mut rust, mut c, mut calls) = (String::new(), String::new(), String::new());
-    for (at, (c_type, rust_type, value, test)) in RESULTS.iter().enumerate() {
-        let (parameters, intact) = (
-            list(&|n| format!("i{n}: i32, f{n}: f64")),
-            list(&|n| format!("i{n} == {n} && f{n} == {n}.5")),
-        );
-        rust += &format!(
-            "#[cpuguard::export(or_return = {value})] #[unsafe(no_mangle)]
-            pub extern \"C\" fn f{at}(mut count: *mut i32, _: *const S<u8, u8>, {parameters}) -> {rust_type} {{
-                count = std::hint::black_box(count); unsafe {{ *count += ([{intact}] == [true; 10]) as i32 }}; {value} }}\n"
-        );
-        c += &format!(
-            "typedef {c_type} T{at}; T{at} f{at}(int *, void *, {});\n",
-            list(&|_| "int, double".into())
-        );
-        calls += &format!(
-            "{{ T{at} r = f{at}(&count, 0, {}); right += {test}; }}\n",
-            list(&|n| format!("{n}, {n}.5"))
-        );
-    }
-    let nothing = r#"#[cpuguard::export] #[unsafe(export_name = "renamed")] extern "C" fn nothing(count: &mut i32) { *count += 100 }"#;
-    let main = format!(
-        "#include <stdio.h>\n{c} void renamed(int *); int count, right; void calls(void) {{ {calls} renamed(&count); }}
-        #ifndef _WIN32\n__attribute__((section(\".preinit_array\"), used))\n#endif\nvoid (*early)(void) = calls;
-        int main(void) {{ if (!right) calls(); calls(); printf(\"%d %d\", count, right); }}"
-    );
-    let source = format!(
-        "#![deny(warnings)] #[repr(C)] pub struct Metres(f64); #[repr(C)] pub struct S<A, B> {{ a: A, b: B }} {rust} {nothing}"
-    );
-    project.library("'cdylib'", &source).file("main.c", &main)
-}
-
-#[test]
-fn any_signature() {
-    let link = |project: Project, compiler: &str, library: &str| {
-        let project = signatures(project);
-        project
-            .command(compiler)
-            .arg("main.c")
-            .arg(project.build_file(library))
-            .args(["-o", "out/main.exe"])
-            .run()
-            .succeeds();
-        project.output("main.exe")
-    };
-    let new = || Project::new("signatures");
-    for project in [|| Project::new("signatures").debug(), new] {
-        let program = link(project().cpu("x86-64-v3"), "gcc", "libsignatures.so");
-        on("Haswell", &program).prints("220 20");
-        on("Nehalem", &program).prints("0 20");
-    }
-    let program =
-        link(new().cpu("x86-64-v3").toolchain(lab("rust-minimum")), "gcc", "libsignatures.so");
-    on("Nehalem", &program).prints("0 20");
-    for (target, cpu, old, good) in [
-        (AARCH64, "neoverse-n2", "cortex-a72", "neoverse-n2"),
-        ("powerpc64le-unknown-linux-gnu", "pwr8", "", "power8"),
-    ] {
-        let arch = target.split('-').next().unwrap();
-        let program = link(
-            new().target(target).cpu(cpu),
-            &format!("{arch}-linux-gnu-gcc"),
-            "libsignatures.so",
-        );
-        qemu(arch, good, &program).run().prints("220 20");
-        if !old.is_empty() {
-            qemu(arch, old, &program).run().prints("0 20");
-        }
-    }
-    let program =
-        link(new().target(MINGW).cpu("x86-64-v2"), "x86_64-w64-mingw32-gcc", "signatures.dll");
-    wine(&program).run().prints("220 20");
-    wine(&program).env("CPUGUARD_SIMULATE", "x86-64").run().prints("0 20");
 }
 
 #[test]

@@ -4,11 +4,16 @@ mod audit;
 mod baselines;
 mod builds;
 mod cross;
+mod emitted;
+mod exports;
 mod fallback;
 mod fuzz;
 mod host;
 mod libraries;
+mod loaders;
+mod modules;
 mod packages;
+mod pairs;
 mod release;
 mod toolchains;
 mod windows;
@@ -33,7 +38,9 @@ fn recorded(file: &Path, key: &str) -> Vec<String> {
 const INITIALISER: &str = r#"
     #include <stdio.h>
     volatile double input = 2;
-    static struct Early { double value; Early() : value(input * input) { puts("initialiser"); fflush(stdout); } } early;
+    static int count;
+    static double needs_the_cpu() { return __atomic_add_fetch(&count, 1, __ATOMIC_SEQ_CST) * input * input; }
+    static struct Early { double value; Early() : value(needs_the_cpu()) { puts("initialiser"); fflush(stdout); } } early;
     extern "C" double early_value() { return early.value; }"#;
 
 /// A manifest and script that compile `early.cpp` with AVX2 where there is such a thing.

@@ -93,3 +93,15 @@ fn from_git_then_vendored_offline_in_a_path_with_spaces() {
     on("Nehalem", project.folder.join("target/x86_64-unknown-linux-gnu/debug/vendored"))
         .refuses(V3);
 }
+
+#[test]
+fn a_core_that_does_not_compile_fails_the_build() {
+    let script = "#!/bin/sh\ncase \"$*\" in *cpuguard_core*staticlib*) echo 'error: out of luck' >&2; exit 1 ;; esac\nexec rustc \"$@\"";
+    let project = Project::new("coreless").cpu("x86-64-v3").debug().file("failing-rustc", script);
+    project.command("chmod").args(["+x", "failing-rustc"]).run().succeeds();
+    let mut cargo = project.bare_cargo();
+    cargo
+        .args(["check", "--target=x86_64-unknown-linux-gnu"])
+        .env("RUSTC", project.folder.join("failing-rustc"));
+    cargo.run().exits(101).says("would have no guard: error: out of luck");
+}

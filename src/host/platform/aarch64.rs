@@ -3,7 +3,7 @@
 use core::arch::asm;
 
 use cpuguard_rt::Set;
-use cpuguard_rt::table::aarch64::SVE;
+use cpuguard_rt::feature::aarch64::SVE;
 
 pub use super::os::topology;
 

@@ -2,7 +2,7 @@
 //! (Arm ARM, "A64 instruction set encoding"), and are read here.
 
 use cpuguard_rt::Set;
-use cpuguard_rt::table::aarch64::*;
+use cpuguard_rt::feature::aarch64::*;
 use disarm64::{InsnDisplay, InsnOpcode};
 use disarm64_defn::InsnFeatureSet as Listed;
 

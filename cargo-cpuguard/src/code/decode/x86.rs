@@ -3,7 +3,7 @@
 use std::sync::LazyLock;
 
 use cpuguard_rt::Set;
-use cpuguard_rt::table::x86;
+use cpuguard_rt::feature::x86;
 use iced_x86::{
     Code, ConditionCode, DecoderOptions, FastFormatter, FlowControl, InstructionInfoFactory,
     Mnemonic, OpAccess, OpKind, Register,

@@ -2,14 +2,12 @@
 
 use core::ffi::c_long;
 
+use crate::platform::os::syscall;
+
 const SYS_ARCH_PRCTL: c_long = 158;
 const ARCH_GET_XCOMP_PERM: c_long = 0x1022;
 const ARCH_REQ_XCOMP_PERM: c_long = 0x1023;
 const TILE_DATA: c_long = 18;
-
-unsafe extern "C" {
-    fn syscall(number: c_long, ...) -> c_long;
-}
 
 pub fn is_permitted() -> bool {
     let mut permitted = 0u64;

@@ -2,7 +2,8 @@
 
 use core::arch::asm;
 
-use crate::detect::x86::{Leaf, Registers};
+use crate::feature::probe::Leaf;
+use crate::machine::x86::Registers;
 
 /// A leaf that glibc has not read is all zeros.
 #[inline(always)]

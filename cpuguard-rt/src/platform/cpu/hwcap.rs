@@ -2,13 +2,12 @@
 
 use core::ffi::c_int;
 
-use super::auxv::getauxval;
-use super::{ARCH, beyond_hwcap};
-use crate::detect::hwcap;
-pub use crate::detect::hwcap::Masks;
-use crate::{Machine, Set};
+use super::beyond_hwcap;
+use crate::feature::Set;
+pub use crate::machine::hwcap::Masks;
+use crate::machine::{Machine, hwcap};
+use crate::platform::os::{self, ARCH, getauxval};
 
-const AT_HWCAP: u64 = 16;
 const AT_HWCAP2: u64 = 26;
 
 unsafe extern "C" {
@@ -21,7 +20,7 @@ pub const fn masks(required: Set) -> Masks {
 
 #[inline(always)]
 pub fn passes(masks: &Masks) -> bool {
-    masks.pass(getauxval(AT_HWCAP), getauxval(AT_HWCAP2))
+    masks.pass(os::hwcap(), getauxval(AT_HWCAP2))
 }
 
 pub use features as cached_features;
@@ -29,7 +28,7 @@ pub use features as cached_features;
 pub fn features() -> Machine {
     let mut names = [[0; 65]; 6];
     uname(&mut names);
-    let first = getauxval(AT_HWCAP);
+    let first = os::hwcap();
     let [probed, vector_length] = beyond_hwcap::words(first);
     let words = [Some(first), Some(getauxval(AT_HWCAP2)), probed, vector_length];
     hwcap::features(ARCH, words, hwcap::kernel_version(&names[2]))

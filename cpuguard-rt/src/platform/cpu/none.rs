@@ -1,6 +1,7 @@
 //! For CPUs that cpuguard cannot ask: every feature is unknown.
 
-use crate::{Machine, Set};
+use crate::feature::Set;
+use crate::machine::Machine;
 
 pub type Masks = bool;
 

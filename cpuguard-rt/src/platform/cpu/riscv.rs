@@ -3,12 +3,11 @@
 use core::arch::asm;
 use core::ffi::c_long;
 
+use crate::machine::hwcap::has_vectors;
+use crate::platform::os::syscall;
+
 const SYS_RISCV_HWPROBE: c_long = 258;
 const KEY_IMA_EXT_0: u64 = 4;
-
-unsafe extern "C" {
-    fn syscall(number: c_long, ...) -> c_long;
-}
 
 /// The extensions that all CPUs share, and the vector lengths that they reach.
 pub fn words(hwcap: u64) -> [Option<u64>; 2] {
@@ -16,12 +15,12 @@ pub fn words(hwcap: u64) -> [Option<u64>; 2] {
     // SAFETY: it is one key and value, with no CPU set and no flags.
     let status =
         unsafe { syscall(SYS_RISCV_HWPROBE, &raw mut pair, 1usize, 0usize, 0usize, 0usize) };
-    // Linux clears the letter for a process that may not use vectors.
-    let lengths = (hwcap & 1 << (b'v' - b'a') != 0).then(|| {
+    let extensions = (status == 0 && pair[0] == KEY_IMA_EXT_0).then_some(pair[1]);
+    let lengths = has_vectors(hwcap, extensions).then(|| {
         let bytes: u64;
-        // SAFETY: `vlenb` can be read wherever vectors are enabled.
+        // SAFETY: `vlenb` can be read wherever the ratified vectors are enabled.
         unsafe { asm!("csrr {}, 0xc22", out(reg) bytes, options(nomem, nostack)) };
         (bytes << 4).wrapping_sub(1)
     });
-    [(status == 0 && pair[0] == KEY_IMA_EXT_0).then_some(pair[1]), lengths]
+    [extensions, lengths]
 }

@@ -6,10 +6,13 @@ use core::arch::x86::__cpuid_count;
 #[cfg(target_arch = "x86_64")]
 use core::arch::x86_64::__cpuid_count;
 
-use super::{ARCH, cpuid_cache, os};
-pub use crate::detect::x86::Masks;
-use crate::detect::x86::{self, Cpu, Leaf, Registers};
-use crate::{Arch, Machine, Set};
+use super::cpuid_cache;
+use crate::feature::probe::Leaf;
+use crate::feature::{Arch, Set};
+use crate::machine::Machine;
+pub use crate::machine::x86::Masks;
+use crate::machine::x86::{self, Cpu, Registers};
+use crate::platform::os::{self, ARCH};
 
 #[derive(Clone, Copy, PartialEq)]
 enum Live {

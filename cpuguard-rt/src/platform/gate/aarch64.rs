@@ -1,11 +1,24 @@
 //! The exported symbol of a guarded function on AArch64.
 
+use super::registers::Field;
+
+/// The compiler returns the value, so there is nothing to plan.
+pub struct Plan;
+
+pub const fn plan(_whole: Field, _fields: &[Field]) -> Plan {
+    Plan
+}
+
 #[macro_export]
 #[doc(hidden)]
 macro_rules! gate {
-    ($symbol:literal, $guard:ident, $real:ident $parameters:tt, $value:ident: $result:ty, $($field:tt)*) => {
-        // No optional feature changes how a load is encoded, so this can be compiled code.
-        extern "C" fn cpuguard_refused() -> $result {
+    (
+        $entry:ident, $symbol:expr, $guard:ident, $abi:literal $real:ident $parameters:tt,
+        $value:ident: $result:ty, $plan:ident
+    ) => {
+        // No optional feature changes how a load is encoded, so this can be compiled code. Its
+        // argument gives a meaning to lifetimes that the result leaves out.
+        extern "C" fn cpuguard_refused(_: &'static ()) -> $result {
             $value.get()
         }
 
@@ -29,27 +42,8 @@ macro_rules! gate {
                 guard = sym $guard,
                 real = sym $real,
                 refused = sym cpuguard_refused,
-                admits = sym $crate::entry::admits,
-                passed = const $crate::guard::PASSED,
-            )
-        }
-    };
-}
-
-#[macro_export]
-#[doc(hidden)]
-macro_rules! message_gate {
-    ($symbol:expr, $guard:ident) => {
-        // SAFETY: it adds a third argument.
-        #[unsafe(naked)]
-        #[unsafe(export_name = $symbol)]
-        unsafe extern "C" fn cpuguard_message() {
-            ::core::arch::naked_asm!(
-                "hint #34",
-                $crate::guard_address!("x2"),
-                "b {core}",
-                guard = sym $guard,
-                core = sym $crate::entry::copy_refusal,
+                admits = sym $entry::admits,
+                passed = const $entry::PASSED,
             )
         }
     };

@@ -1,13 +1,27 @@
 //! The exported symbol of a guarded function elsewhere: compiled code, as small as it can be.
 
+use super::registers::Field;
+
+/// The compiler returns the value, so there is nothing to plan.
+pub struct Plan;
+
+pub const fn plan(_whole: Field, _fields: &[Field]) -> Plan {
+    Plan
+}
+
 #[macro_export]
 #[doc(hidden)]
 macro_rules! gate {
-    ($symbol:literal, $guard:ident, $real:ident($($name:ident: $type:ty,)*), $value:ident: $result:ty, $($field:tt)*) => {
+    (
+        $entry:ident, $symbol:expr, $guard:ident, $abi:literal $real:ident($($(#[$condition:meta])* $name:ident: $type:ty,)*),
+        $value:ident: $result:ty, $plan:ident
+    ) => {
         #[unsafe(export_name = $symbol)]
-        unsafe extern "C-unwind" fn cpuguard_gate($($name: $type),*) -> $result {
+        unsafe extern $abi fn cpuguard_gate($($(#[$condition])* $name: $type),*) -> $result {
             // SAFETY: the caller owes what the real function asks, and leaves the environment alone.
-            unsafe { if $crate::entry::admits(&$guard) { $real($($name),*) } else { $value.get() } }
+            unsafe {
+                if $entry::admits(&$guard) { $real($($(#[$condition])* $name),*) } else { $value.get() }
+            }
         }
     };
 }
@@ -15,11 +29,11 @@ macro_rules! gate {
 #[macro_export]
 #[doc(hidden)]
 macro_rules! message_gate {
-    ($symbol:expr, $guard:ident) => {
+    ($entry:ident, $symbol:expr, $guard:ident) => {
         #[unsafe(export_name = $symbol)]
         unsafe extern "C" fn cpuguard_message(buffer: *mut u8, size: usize) -> usize {
             // SAFETY: the caller owes the same.
-            unsafe { $crate::entry::copy_refusal(buffer, size, &$guard) }
+            unsafe { $entry::copy_refusal(buffer, size, &$guard) }
         }
     };
 }

@@ -1,26 +1,34 @@
 //! The exported symbol of a guarded function on x86-64.
 
-/// Windows returns in memory all that is not of 1, 2, 4 or 8 bytes, and System V all over 16.
-pub const fn returns_in_memory(size: usize) -> bool {
-    if cfg!(windows) { !matches!(size, 0 | 1 | 2 | 4 | 8) } else { size > 16 }
-}
+pub use super::registers::Plan;
+use super::registers::{Convention, Field};
 
 pub const IS_WINDOWS: bool = cfg!(windows);
-pub const IS_ELF: bool = !IS_WINDOWS && !cfg!(target_vendor = "apple");
+
+#[track_caller]
+pub const fn plan(whole: Field, fields: &[Field]) -> Plan {
+    let convention = if IS_WINDOWS { Convention::Windows } else { Convention::SystemV };
+    match convention.plan(whole, fields) {
+        Ok(plan) => plan,
+        Err(advice) => panic!("{}", advice),
+    }
+}
 
 #[macro_export]
 #[doc(hidden)]
 macro_rules! gate {
-    ($symbol:literal, $guard:ident, $real:ident $parameters:tt, $value:ident: $result:ty, $($field:tt)*) => {
-        const CPUGUARD_FIRST: [usize; 2] = $crate::returned::first_registers::<$result>($crate::fields!($result; $($field)*));
-
+    (
+        $entry:ident, $symbol:expr, $guard:ident, $abi:literal $real:ident $parameters:tt,
+        $value:ident: $result:ty, $plan:ident
+    ) => {
         // SAFETY: it restores every argument register before it jumps to the real function, and
         // otherwise returns the value as the C calling convention asks.
         #[unsafe(naked)]
         #[unsafe(export_name = $symbol)]
         unsafe extern "C" fn cpuguard_gate() {
             ::core::arch::naked_asm!(
-                ".if {elf}\n .hidden {guard}\n .hidden {value}\n .endif",
+                $crate::hide!("{guard}"),
+                $crate::hide!("{value}"),
                 "endbr64",
                 "cmp byte ptr [rip + {guard}], {passed}",
                 "je {real}",
@@ -43,42 +51,21 @@ macro_rules! gate {
                 "2: mov dl, [r11 + rcx]\n mov [rax + rcx], dl\n inc rcx\n cmp rcx, {size}\n jb 2b",
                 ".else",
                 "mov rax, [r11 + {integer}]\n mov rdx, [r11 + 8]",
-                "movq xmm0, qword ptr [r11 + {float}]\n movq xmm1, qword ptr [r11 + 8]",
+                "movups xmm0, [r11 + {float}]\n movq xmm1, qword ptr [r11 + 8]",
                 ".if {signed_size} == 1\n movsx eax, al\n .elseif {signed_size} == 2\n movsx eax, ax\n .endif",
                 ".endif",
                 "ret",
                 guard = sym $guard,
                 real = sym $real,
                 value = sym $value,
-                admits = sym $crate::entry::admits,
-                passed = const $crate::guard::PASSED,
-                elf = const $crate::platform::gate::IS_ELF as u8,
+                admits = sym $entry::admits,
+                passed = const $entry::PASSED,
                 windows = const $crate::platform::gate::IS_WINDOWS as u8,
                 size = const ::core::mem::size_of::<$result>(),
-                in_memory = const $crate::platform::gate::returns_in_memory(::core::mem::size_of::<$result>()) as u8,
-                integer = const CPUGUARD_FIRST[0],
-                float = const CPUGUARD_FIRST[1],
-                signed_size = const ::core::mem::size_of::<$result>() * ($crate::kind_of!($result;) == $crate::returned::SIGNED) as usize,
-            )
-        }
-    };
-}
-
-#[macro_export]
-#[doc(hidden)]
-macro_rules! message_gate {
-    ($symbol:expr, $guard:ident) => {
-        // SAFETY: it adds a third argument, in the register of either calling convention.
-        #[unsafe(naked)]
-        #[unsafe(export_name = $symbol)]
-        unsafe extern "C" fn cpuguard_message() {
-            ::core::arch::naked_asm!(
-                "endbr64\n lea r8, [rip + {guard}]",
-                ".if {windows} == 0\n mov rdx, r8\n .endif",
-                "jmp {core}",
-                guard = sym $guard,
-                core = sym $crate::entry::copy_refusal,
-                windows = const $crate::platform::gate::IS_WINDOWS as u8,
+                in_memory = const $plan.in_memory as u8,
+                integer = const $plan.integer,
+                float = const $plan.float,
+                signed_size = const $plan.signed_size,
             )
         }
     };

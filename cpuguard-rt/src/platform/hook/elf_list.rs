@@ -1,9 +1,5 @@
 //! The start-up hook in ELF files for POWER, where Rust 1.88 has no stable assembly. Guards list
-//! themselves in a section, and the start-up table points straight into the core.
-
-use crate::Guard;
-
-pub const INSTALLED: bool = true;
+//! themselves in a section, and the table of initialisers points straight into the core.
 
 unsafe extern "C" {
     #[link_name = concat!("__start_", env!("CPUGUARD_CORE"))]
@@ -12,9 +8,10 @@ unsafe extern "C" {
     static END: [usize; 0];
 }
 
-pub fn listed_guards() -> &'static [&'static Guard] {
+/// The address of each guard in this file.
+pub fn listed_guards() -> &'static [*const ()] {
     let (first, end) = (&raw const FIRST, &raw const END);
-    // SAFETY: the linker puts these symbols around the section, which only `hook!` adds to.
+    // SAFETY: the linker puts these symbols around the section, which only `initialiser!` adds to.
     unsafe {
         core::slice::from_raw_parts(first.cast(), (end.addr() - first.addr()) / size_of::<usize>())
     }
@@ -24,37 +21,19 @@ pub fn listed_guards() -> &'static [&'static Guard] {
 #[cfg(core_object = "this")]
 #[used]
 #[unsafe(link_section = env!("CPUGUARD_CORE"))]
-static NO_GUARDS: [&Guard; 0] = [];
-
-#[macro_export]
-#[doc(hidden)]
-macro_rules! hide_symbol {
-    ($name:ident) => {};
-}
-
-#[macro_export]
-#[doc(hidden)]
-macro_rules! in_record_section {
-    ($record:item) => {
-        #[unsafe(link_section = $crate::record_section!(elf))]
-        $record
-    };
-}
+static NO_GUARDS: [usize; 0] = [];
 
 // The build script writes `guard_section!`, as `env!` would be expanded in the user's crate.
 include!(concat!(env!("OUT_DIR"), "/guard_section.rs"));
 
 #[macro_export]
 #[doc(hidden)]
-macro_rules! hook {
-    ($guard:ident, $in_executable:expr) => {
+macro_rules! initialiser {
+    ($entry:ident, $guard:ident, $in_executable:expr) => {
         #[used]
         #[unsafe(link_section = $crate::guard_section!())]
-        static CPUGUARD_LISTING: &$crate::Guard = &$guard;
+        static CPUGUARD_LISTING: &$entry::Guard = &$guard;
 
-        #[used]
-        #[unsafe(link_section = ".init_array.00000")]
-        static CPUGUARD_HOOK: unsafe extern "C" fn(usize, *const (), *const ()) =
-            $crate::entry::start_listed;
+        use $entry::start_listed as cpuguard_start;
     };
 }

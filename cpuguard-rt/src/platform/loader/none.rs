@@ -1,13 +1,11 @@
-//! For systems where a library cannot rewrite its own tables. On macOS they are signed code.
+//! For systems where a library cannot change its own tables. On macOS they are signed code.
 
-use core::ffi::CStr;
+use super::export::Export;
 
-pub fn skip_constructors() {}
-
-pub fn redirect_exports(_prefixes: &[&[u8]], _to: *const ()) -> bool {
+/// # Safety
+/// Always safe here.
+pub unsafe fn skip_constructors() -> bool {
     false
 }
 
-pub fn host_symbol(name: &CStr) -> *const () {
-    super::os::host_symbol(name)
-}
+pub fn for_each_export(_visit: &mut dyn FnMut(Export)) {}

@@ -1,22 +1,26 @@
-//! Rewrites this DLL's own tables, from its first TLS callback.
+//! A DLL's lists of constructors and its exports.
 
-use core::ffi::CStr;
-use core::ptr::{null, null_mut};
+use super::export::{Export, name_at};
+use crate::platform::os::__ImageBase;
 
-use super::os::{__ImageBase, GetCurrentProcess, GetProcAddress, Handle};
-use crate::library::has_prefix;
-
+const PAGE_READWRITE: u32 = 0x04;
 const PAGE_EXECUTE_READWRITE: u32 = 0x40;
+const ANY_EXECUTE: u32 = 0xf0;
 
 #[link(name = "kernel32")]
 unsafe extern "system" {
     fn VirtualProtect(start: *mut u8, length: usize, protection: u32, old: &mut u32) -> i32;
-    fn K32EnumProcessModules(
-        process: Handle,
-        modules: *mut Handle,
-        size: u32,
-        needed: &mut u32,
-    ) -> i32;
+    fn VirtualQuery(address: *mut u8, region: &mut Region, size: usize) -> usize;
+}
+
+/// `MEMORY_BASIC_INFORMATION`
+#[derive(Default)]
+#[repr(C)]
+struct Region {
+    start_and_size: [usize; 4],
+    state: u32,
+    protection: u32,
+    kind: u32,
 }
 
 unsafe extern "C" {
@@ -33,11 +37,14 @@ unsafe extern "C" {
 /// # Safety
 /// `place` is in this DLL, and may take the value.
 unsafe fn overwrite<T>(place: *mut T, value: T) -> bool {
-    let mut old = 0;
-    // SAFETY: the page, which may hold code, loses no access, and the caller vouches for the place.
+    let (mut region, mut old) = (Region::default(), 0);
+    // SAFETY: the page loses no access, and the caller vouches for the place.
     unsafe {
-        let is_writable =
-            VirtualProtect(place.cast(), size_of::<T>(), PAGE_EXECUTE_READWRITE, &mut old) != 0;
+        VirtualQuery(place.cast(), &mut region, size_of::<Region>());
+        // MinGW may keep its lists among the code. Hardened hosts forbid making code writable.
+        let is_code = region.protection & ANY_EXECUTE != 0;
+        let writable = if is_code { PAGE_EXECUTE_READWRITE } else { PAGE_READWRITE };
+        let is_writable = VirtualProtect(place.cast(), size_of::<T>(), writable, &mut old) != 0;
         if is_writable {
             place.write_volatile(value);
             VirtualProtect(place.cast(), size_of::<T>(), old, &mut 0);
@@ -46,62 +53,52 @@ unsafe fn overwrite<T>(place: *mut T, value: T) -> bool {
     }
 }
 
-pub fn skip_constructors() {
+/// Keeps the C++ constructors from running, and the destructors. False if it could not.
+///
+/// # Safety
+/// The DLL is being loaded, and none of its code that needs those functions will run.
+pub unsafe fn skip_constructors() -> bool {
     let mut entry = &raw mut __xc_a;
     // SAFETY: each is an entry of its list, for which null is a valid value.
     unsafe {
+        #[cfg(target_env = "gnu")]
+        for list in [&raw mut __DTOR_LIST__, &raw mut __CTOR_LIST__] {
+            if !overwrite(list.wrapping_add(1), 0) {
+                return false;
+            }
+        }
         while entry < &raw mut __xc_z {
-            overwrite(entry, 0);
+            if !overwrite(entry, 0) {
+                return false;
+            }
             entry = entry.wrapping_add(1);
         }
-        #[cfg(target_env = "gnu")]
-        for list in [&raw mut __CTOR_LIST__, &raw mut __DTOR_LIST__] {
-            overwrite(list.wrapping_add(1), 0);
-        }
     }
+    true
 }
 
-/// Points every export whose name has one of `prefixes` at `to`. False if it could change none.
-pub fn redirect_exports(prefixes: &[&[u8]], to: *const ()) -> bool {
+pub fn for_each_export(visit: &mut dyn FnMut(Export)) {
     const E_LFANEW: u32 = 0x3c;
     const EXPORT_DIRECTORY: u32 = 24 + if cfg!(target_pointer_width = "64") { 112 } else { 96 };
     let base = (&raw const __ImageBase).cast_mut();
     let at = |offset: u32| base.wrapping_add(offset as usize);
     // SAFETY: the loader has mapped the headers and the export tables, whose layout PE fixes.
+    // Whoever redirects an export vouches for its new address.
     unsafe {
         let word = |offset: u32| at(offset).cast::<u32>().read_unaligned();
         let directory = word(word(E_LFANEW) + EXPORT_DIRECTORY);
         if directory == 0 {
-            return false;
+            return;
         }
         let (functions, names, ordinals) =
             (word(directory + 28), word(directory + 32), word(directory + 36));
-        let mut done = false;
-        for index in (0..word(directory + 24))
-            .filter(|index| has_prefix(at(word(names + 4 * index)), prefixes))
-        {
-            let ordinal = u32::from(at(ordinals + 2 * index).cast::<u16>().read());
-            done = overwrite(at(functions + 4 * ordinal).cast(), (to.addr() - base.addr()) as u32);
+        for index in 0..word(directory + 24) {
+            let entry = functions + 4 * u32::from(at(ordinals + 2 * index).cast::<u16>().read());
+            visit(Export {
+                name: name_at(at(word(names + 4 * index))),
+                address: at(word(entry)).cast(),
+                write: &|to| overwrite(at(entry).cast(), (to.addr() - base.addr()) as u32),
+            });
         }
-        done
-    }
-}
-
-/// The address of an export of the program or of any DLL that it has loaded, or null.
-pub fn host_symbol(name: &CStr) -> *const () {
-    let mut modules = [null_mut(); 1024];
-    // SAFETY: the size is the array's, the handles are the system's and the name is terminated.
-    unsafe {
-        K32EnumProcessModules(
-            GetCurrentProcess(),
-            modules.as_mut_ptr(),
-            size_of_val(&modules) as u32,
-            &mut 0,
-        );
-        let loaded = modules.iter().take_while(|module| !module.is_null());
-        loaded
-            .map(|&module| GetProcAddress(module, name.as_ptr()))
-            .find(|address| !address.is_null())
-            .map_or(null(), |address| address.cast())
     }
 }

@@ -2,10 +2,8 @@
 
 use core::ffi::{c_char, c_int};
 
-pub use super::auxv::{
-    environment, is_executable, is_privileged, own_file, started_as, translator, xcr0,
-};
-pub use super::unix::{Process, fail, host_symbol};
+pub use super::linux::*;
+use crate::machine::hwcap::on_every_core;
 
 const ANDROID_LOG_ERROR: c_int = 6;
 
@@ -30,4 +28,16 @@ pub fn report(text: &[u8]) {
             __android_log_print(ANDROID_LOG_ERROR, tag, format, line.len() as c_int, line.as_ptr())
         };
     }
+}
+
+unsafe extern "C" {
+    /// The value is at most 92 bytes long, with its NUL.
+    fn __system_property_get(name: *const c_char, value: &mut [u8; 92]) -> c_int;
+}
+
+pub fn hwcap() -> u64 {
+    let mut chip = [0; 92];
+    // SAFETY: the name is terminated.
+    unsafe { __system_property_get(c"ro.arch".as_ptr(), &mut chip) };
+    on_every_core(super::linux::hwcap(), &chip)
 }

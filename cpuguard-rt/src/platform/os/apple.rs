@@ -3,7 +3,7 @@
 use core::ffi::c_int;
 
 use super::unix::Strings;
-pub use super::unix::{Process, fail, host_symbol, write_error as report};
+pub use super::unix::write_error as report;
 use crate::machine::Translator;
 
 const MH_EXECUTE: u32 = 2;
@@ -11,6 +11,7 @@ const MH_EXECUTE: u32 = 2;
 unsafe extern "C" {
     safe fn _NSGetEnviron() -> *const Strings;
     fn _NSGetExecutablePath(path: *mut u8, size: &mut u32) -> c_int;
+    fn realpath(path: *const u8, resolved: *mut u8) -> *const u8;
     safe fn issetugid() -> c_int;
     fn sysctlbyname(
         name: *const u8,
@@ -28,6 +29,11 @@ pub fn environment() -> Strings {
     unsafe { *_NSGetEnviron() }
 }
 
+/// These systems have no harmless way to ask, so an entry is believed, as `getenv` believes it.
+pub fn is_readable(_entry: *const u8) -> bool {
+    true
+}
+
 pub fn is_privileged() -> bool {
     issetugid() != 0
 }
@@ -42,9 +48,10 @@ pub fn started_as(path: &mut [u8; 4096]) {
     unsafe { _NSGetExecutablePath(path.as_mut_ptr(), &mut 4096) };
 }
 
-/// macOS tells only the path that the program was started by.
-pub fn own_file(_path: &mut [u8; 4096]) -> bool {
-    false
+/// Writes the real path of the program. For a script, macOS names the interpreter.
+pub fn own_file(started_as: &[u8; 4096], path: &mut [u8; 4096]) -> bool {
+    // SAFETY: the name ends in the buffer's zeros, and `path` has room for any.
+    !unsafe { realpath(started_as.as_ptr(), path.as_mut_ptr()) }.is_null()
 }
 
 /// Fills `value` from the key `name`, which ends in NUL. False if there is no such key.
@@ -62,7 +69,7 @@ pub fn sysctl(name: &[u8]) -> Option<u64> {
 }
 
 pub fn xcr0(reported: u32) -> u32 {
-    crate::detect::darwin::xcr0(reported, sysctl)
+    crate::machine::apple::xcr0(reported, sysctl)
 }
 
 pub fn translator() -> Option<Translator> {

@@ -1,11 +1,13 @@
 //! Systems on which cpuguard does nothing.
 
+use core::ffi::CStr;
+
 pub struct Process;
 
 impl Process {
     /// # Safety
     /// Always safe here.
-    pub unsafe fn starting(_: *const (), _: *const ()) -> Option<Process> {
+    pub unsafe fn starting(_: usize, _: *const (), _: bool) -> Option<Process> {
         None
     }
 
@@ -13,11 +15,15 @@ impl Process {
         Process
     }
 
+    pub fn in_host(&self, _names: [&CStr; 2], action: &mut dyn FnMut(&Process)) {
+        action(self);
+    }
+
     pub fn may_have_variables(&self) -> bool {
         false
     }
 
-    pub fn variable(&self, _name: &core::ffi::CStr, _buffer: &mut [u8]) -> usize {
+    pub fn variable(&self, _name: &CStr, _buffer: &mut [u8]) -> usize {
         0
     }
 }
@@ -36,6 +42,10 @@ pub fn fail(_text: &[u8], _code: i32) -> ! {
     unreachable!("no guard is installed on this system")
 }
 
-pub fn host_symbol(_name: &core::ffi::CStr) -> *const () {
+pub fn is_in_this_file(_address: *const ()) -> bool {
+    false
+}
+
+pub fn host_symbol(_name: &CStr) -> *const () {
     core::ptr::null()
 }

@@ -3,7 +3,7 @@
 use core::ffi::c_int;
 
 use super::unix::Strings;
-pub use super::unix::{Process, fail, host_symbol, write_error as report};
+pub use super::unix::write_error as report;
 
 unsafe extern "C" {
     static mut environ: Strings;
@@ -13,6 +13,11 @@ unsafe extern "C" {
 pub fn environment() -> Strings {
     // SAFETY: whoever changes the environment must make sure that no thread is reading it.
     unsafe { environ }
+}
+
+/// These systems have no harmless way to ask, so an entry is believed, as `getenv` believes it.
+pub fn is_readable(_entry: *const u8) -> bool {
+    true
 }
 
 pub fn is_privileged() -> bool {

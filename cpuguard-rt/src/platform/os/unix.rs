@@ -2,8 +2,7 @@
 
 use core::ffi::{CStr, c_int, c_short, c_ulong};
 
-use super::{INITIALISERS_GET_ARGUMENTS, os};
-use crate::Text;
+use crate::text::Text;
 
 /// A null-terminated array of C strings, or null.
 pub type Strings = *const *const u8;
@@ -19,87 +18,7 @@ unsafe extern "C" {
     fn poll(descriptors: *mut Poll, count: c_ulong, milliseconds: c_int) -> c_int;
     fn write(descriptor: c_int, bytes: *const u8, length: usize) -> isize;
     fn dlsym(handle: isize, name: *const u8) -> *const ();
-    safe fn _exit(code: c_int) -> !;
-}
-
-pub struct Process {
-    pub environment: Strings,
-    /// Null if the loader did not pass them.
-    arguments: Strings,
-}
-
-impl Process {
-    /// # Safety
-    /// The arguments are the second and third that the loader gave an initialiser.
-    pub unsafe fn starting(argv: *const (), envp: *const ()) -> Option<Process> {
-        // glibc has yet to set `environ` when it runs `.preinit_array`.
-        Some(match INITIALISERS_GET_ARGUMENTS {
-            true => Process { environment: envp.cast(), arguments: argv.cast() },
-            false => Process::running(),
-        })
-    }
-
-    pub fn running() -> Process {
-        Process { environment: os::environment(), arguments: core::ptr::null() }
-    }
-
-    /// Only for the hook of an executable.
-    pub fn arguments(&self) -> Option<Strings> {
-        if !self.arguments.is_null() {
-            return Some(self.arguments);
-        }
-        // The kernel puts the count, the arguments and a null just below the first environment,
-        // above every stack frame. An environment that is anywhere else has been replaced.
-        if self.environment.addr() < core::ptr::from_ref(self).addr() {
-            return None;
-        }
-        // SAFETY: the walk ends at the count, which is smaller than any address.
-        unsafe {
-            let end = self.environment.sub(1);
-            (0..).find(|&count| (*end.sub(count + 1)).addr() == count).map(|count| end.sub(count))
-        }
-    }
-
-    /// What follows `prefix` in the first entry of the environment where that is `wanted`.
-    #[inline(always)]
-    fn after(
-        &self,
-        prefix: impl Iterator<Item = u8> + Clone,
-        wanted: impl Fn(*const u8) -> bool,
-    ) -> Option<*const u8> {
-        let mut entries = self.environment;
-        // SAFETY: the array ends in null. Each string ends in NUL, which no prefix contains, so
-        // a comparison stops there at the latest.
-        unsafe {
-            while !entries.is_null() && !(*entries).is_null() {
-                let mut at = *entries;
-                if prefix.clone().all(|byte| (*at == byte, at = at.add(1)).0) && wanted(at) {
-                    return Some(at);
-                }
-                entries = entries.add(1);
-            }
-        }
-        None
-    }
-
-    /// False if neither `CPUGUARD_IGNORE` nor `CPUGUARD_SIMULATE` is set.
-    #[inline(always)]
-    pub fn may_have_variables(&self) -> bool {
-        // The name is a number in the code, so that a pass touches no page of read-only data.
-        let name = u64::from_le_bytes(*b"CPUGUARD");
-        // SAFETY: each byte is read only if the one before is not the string's end.
-        let is_override = |rest: *const u8| unsafe {
-            *rest != 0 && *rest.add(1) != 0 && matches!(*rest.add(2), b'G' | b'I')
-        };
-        self.after((0..8).map(|at| (name >> (8 * at)) as u8), is_override).is_some()
-    }
-
-    /// Copies what fits of a variable, and returns its whole length.
-    pub fn variable(&self, name: &CStr, buffer: &mut [u8]) -> usize {
-        let value = self.after(name.to_bytes().iter().copied().chain([b'=']), |_| true);
-        // SAFETY: the value is the end of a C string in the environment.
-        unsafe { copy_string(value.unwrap_or_default(), buffer) }
-    }
+    fn dladdr(address: *const (), found: &mut [usize; 4]) -> c_int;
 }
 
 /// Copies what fits, and returns the whole length.
@@ -137,10 +56,14 @@ pub fn write_error(mut text: &[u8]) {
     }
 }
 
-/// Reports and exits. Exit handlers do not run, as they too were built for the other CPU.
-pub fn fail(text: &[u8], code: i32) -> ! {
-    os::report(text);
-    _exit(code)
+/// Whether `address` is in the executable or shared library that holds this code.
+pub fn is_in_this_file(address: *const ()) -> bool {
+    let start_of_file = |address| {
+        let mut found = [0; 4];
+        // SAFETY: `found` has the layout of `Dl_info`: a name, the file's start, and a symbol's.
+        (unsafe { dladdr(address, &mut found) } != 0).then_some(found[1])
+    };
+    start_of_file(address).is_some_and(|it| start_of_file(is_in_this_file as *const ()) == Some(it))
 }
 
 /// The address of a symbol of the program or of a library that it has loaded, or null.

@@ -4,8 +4,9 @@
 use core::ffi::{CStr, c_char, c_void};
 use core::ptr::{null, null_mut};
 
+use super::function::as_function;
 use crate::machine::Translator;
-use crate::message::CAPACITY;
+use crate::verdict::CAPACITY;
 
 pub type Handle = *mut c_void;
 
@@ -21,10 +22,17 @@ const IMAGE_FILE_MACHINE_ARM64: u16 = 0xaa64;
 unsafe extern "system" {
     fn GetEnvironmentVariableA(name: *const c_char, value: *mut u8, size: u32) -> u32;
     pub safe fn GetStdHandle(which: u32) -> Handle;
-    pub safe fn GetCurrentProcess() -> Handle;
+    safe fn GetCurrentProcess() -> Handle;
     fn GetFileType(file: Handle) -> u32;
+    fn GetModuleHandleExA(flags: u32, name: usize, module: &mut Handle) -> i32;
+    fn K32EnumProcessModules(
+        process: Handle,
+        modules: *mut Handle,
+        size: u32,
+        needed: &mut u32,
+    ) -> i32;
     fn GetModuleHandleA(name: *const c_char) -> Handle;
-    pub fn GetProcAddress(module: Handle, name: *const c_char) -> *const c_void;
+    fn GetProcAddress(module: Handle, name: *const c_char) -> *const c_void;
     fn LoadLibraryExA(name: *const c_char, file: Handle, flags: u32) -> Handle;
     fn MultiByteToWideChar(
         page: u32,
@@ -55,12 +63,17 @@ pub struct Process;
 impl Process {
     /// # Safety
     /// Always safe here: the second argument of a TLS callback is a number.
-    pub unsafe fn starting(reason: *const (), _reserved: *const ()) -> Option<Process> {
+    pub unsafe fn starting(_module: usize, reason: *const (), _: bool) -> Option<Process> {
         (reason.addr() as u32 == DLL_PROCESS_ATTACH).then_some(Process)
     }
 
     pub fn running() -> Process {
         Process
+    }
+
+    /// Windows locks the environment while it is read, so a host can do no harm.
+    pub fn in_host(&self, _names: [&CStr; 2], action: &mut dyn FnMut(&Process)) {
+        action(self);
     }
 
     /// False if no variable that sways a verdict is set.
@@ -86,6 +99,34 @@ pub fn is_privileged() -> bool {
 pub fn is_executable() -> bool {
     // SAFETY: null asks for the program's own module.
     unsafe { GetModuleHandleA(null()) }.addr() == (&raw const __ImageBase).addr()
+}
+
+/// Whether `address` is in the executable or DLL that holds this code.
+pub fn is_in_this_file(address: *const ()) -> bool {
+    const BY_ADDRESS_WITHOUT_COUNTING: u32 = 4 | 2;
+    let mut module = null_mut();
+    // SAFETY: with these flags the address is only looked up.
+    unsafe { GetModuleHandleExA(BY_ADDRESS_WITHOUT_COUNTING, address.addr(), &mut module) };
+    module.addr() == (&raw const __ImageBase).addr()
+}
+
+/// The address of an export of the program or of any DLL that it has loaded, or null.
+pub fn host_symbol(name: &CStr) -> *const () {
+    let mut modules = [null_mut(); 1024];
+    // SAFETY: the size is the array's, the handles are the system's and the name is terminated.
+    unsafe {
+        K32EnumProcessModules(
+            GetCurrentProcess(),
+            modules.as_mut_ptr(),
+            size_of_val(&modules) as u32,
+            &mut 0,
+        );
+        let loaded = modules.iter().take_while(|module| !module.is_null());
+        loaded
+            .map(|&module| GetProcAddress(module, name.as_ptr()))
+            .find(|address| !address.is_null())
+            .map_or(null(), |address| address.cast())
+    }
 }
 
 /// Converts to UTF-16 with a NUL after it, and returns the length.
@@ -144,12 +185,12 @@ fn is_gui() -> bool {
 ///
 /// # Safety
 /// `F` is the type of a pointer to that function.
-pub unsafe fn function<F>(library: &CStr, name: &CStr) -> Option<F> {
+unsafe fn function<F>(library: &CStr, name: &CStr) -> Option<F> {
     // SAFETY: both names are terminated, and the caller vouches for the type.
     unsafe {
         let module = LoadLibraryExA(library.as_ptr(), null_mut(), LOAD_LIBRARY_SEARCH_SYSTEM32);
         let address = if module.is_null() { null() } else { GetProcAddress(module, name.as_ptr()) };
-        (!address.is_null()).then(|| (&raw const address).cast::<F>().read())
+        as_function(address.cast())
     }
 }
 

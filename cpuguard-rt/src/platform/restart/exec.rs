@@ -2,11 +2,9 @@
 
 use core::ffi::c_int;
 
-use super::os::{self, Process};
-use super::unix::Strings;
-use crate::Text;
-use crate::fallback::{Failure, LONGEST_CHAIN};
-use crate::text::{split, starts};
+use super::failure::{Failure, LONGEST_CHAIN};
+use crate::platform::os::{self, Process, Strings};
+use crate::text::{Text, split, starts};
 
 /// The arguments and the environment must not change, so each step of a chain is counted in the
 /// path that it is started by, where this means nothing.
@@ -16,7 +14,6 @@ const PATH_MAX: usize = 4096;
 unsafe extern "C" {
     fn execve(path: *const u8, arguments: Strings, environment: Strings) -> c_int;
     fn access(path: *const u8, mode: c_int) -> c_int;
-    fn realpath(path: *const u8, resolved: *mut u8) -> *const u8;
 }
 
 pub fn replace(process: &Process, name: &[u8]) -> Failure {
@@ -27,9 +24,7 @@ pub fn replace(process: &Process, name: &[u8]) -> Failure {
     if steps >= LONGEST_CHAIN {
         return Failure::Cycle;
     }
-    // SAFETY: the path is terminated, and `real` has room for any.
-    let is_found = os::own_file(&mut real)
-        || !unsafe { realpath(started_as.as_ptr(), real.as_mut_ptr()) }.is_null();
+    let is_found = os::own_file(&started_as, &mut real);
     let folder = real.iter().rposition(|&byte| byte == b'/').filter(|_| is_found);
     let Some((folder, arguments)) = folder.zip(process.arguments()) else { return Failure::Lost };
 

@@ -1,7 +1,8 @@
 //! For systems where a program cannot find its own file.
 
-use crate::fallback::Failure;
+use super::failure::Failure;
+use crate::platform::os::Process;
 
-pub fn replace(_process: &super::os::Process, _name: &[u8]) -> Failure {
+pub fn replace(_process: &Process, _name: &[u8]) -> Failure {
     Failure::Lost
 }

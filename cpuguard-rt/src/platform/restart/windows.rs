@@ -2,8 +2,8 @@
 
 use core::ptr::null_mut;
 
-use super::os::{self, GetStdHandle, Handle, Process};
-use crate::fallback::{Failure, LONGEST_CHAIN};
+use super::failure::{Failure, LONGEST_CHAIN};
+use crate::platform::os::{self, GetStdHandle, Handle, Process};
 
 /// Each step of a chain is counted from here in a field that no flag gives a meaning.
 const FIRST_STEP: u32 = 0x4350_4700;

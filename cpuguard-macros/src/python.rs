@@ -1,0 +1,42 @@
+//! `#[cpuguard::python]`
+
+use proc_macro2::TokenStream;
+use quote::quote;
+use syn::ext::IdentExt;
+use syn::parse::{ParseStream, Parser};
+use syn::{Error, LitStr, Result, parenthesized};
+
+use crate::item::{Item, ItemKind};
+use crate::options::{Options, Value, settings};
+
+pub fn expand(options: Options, item: Item) -> Result<TokenStream> {
+    if item.kind == ItemKind::Other {
+        return Err(Error::new(item.keyword, "`#[cpuguard::python]` goes above a `#[pymodule]`"));
+    }
+    options.are_for_a_library("")?;
+    let (facade, module) = (&options.facade, module_name(&item)?);
+    Ok(quote! { #facade::__guard! { Python #module {} #options } #item })
+}
+
+/// The name in the module's entry point: PyO3's `name` option, or else the item's own.
+fn module_name(item: &Item) -> Result<String> {
+    let text = |tokens: TokenStream| syn::parse2::<LitStr>(tokens).ok().map(|text| text.value());
+    let in_parentheses = |input: ParseStream| {
+        let inner;
+        parenthesized!(inner in input);
+        settings(&inner)
+    };
+    let renamed = (item.attributes.iter())
+        .filter(|attribute| attribute.name == "pymodule" || attribute.name == "pyo3")
+        .flat_map(|attribute| {
+            in_parentheses.parse2(attribute.arguments.clone()).unwrap_or_default()
+        })
+        .find_map(|setting| match setting.value {
+            Value::Expression(value) if setting.name == "name" => text(value),
+            _ => None,
+        });
+    // Without PyO3, the item is the entry point itself.
+    let by_hand = item.symbol()?.and_then(text);
+    let by_hand = by_hand.and_then(|symbol| Some(symbol.split_once('_')?.1.to_owned()));
+    Ok(renamed.or(by_hand).unwrap_or(item.name()?.unraw().to_string()))
+}

@@ -1,0 +1,39 @@
+//! Asks Windows about an Arm CPU.
+
+use crate::feature::Set;
+use crate::machine::{Machine, windows};
+
+#[link(name = "kernel32")]
+unsafe extern "system" {
+    safe fn IsProcessorFeaturePresent(number: u32) -> i32;
+}
+
+#[link(name = "ntdll")]
+unsafe extern "system" {
+    /// Unlike `GetVersion`, it does not depend on the program's manifest.
+    fn RtlGetVersion(version: *mut [u32; 69]) -> i32;
+}
+
+/// Whether nothing is required.
+pub type Masks = bool;
+
+pub const fn masks(required: Set) -> Masks {
+    required.is_empty()
+}
+
+pub fn passes(masks: &Masks) -> bool {
+    *masks
+}
+
+pub use features as cached_features;
+
+pub fn features() -> Machine {
+    let mut version = [0; 69];
+    version[0] = size_of_val(&version) as u32;
+    // SAFETY: it has the layout of `OSVERSIONINFOW`: size, major, minor, build and the rest.
+    unsafe { RtlGetVersion(&mut version) };
+    windows::aarch64(|number| IsProcessorFeaturePresent(number) != 0, version[3])
+}
+
+/// Windows names these CPUs only in the registry, which the hook must not load.
+pub fn identify(_machine: &mut Machine) {}
