@@ -132,7 +132,8 @@ fn on_a_stand_in_for_old_android() {
     let project = project.target("aarch64-linux-android").file("main.c", OLD_ANDROID);
     let archive =
         project.clone().flags("-Ctarget-feature=+lse -Cpanic=abort").build_file("libandroid.a");
-    llvm("objcopy").arg("--rename-section=.init_array.00000=hooks").arg(&archive).run().succeeds();
+    let renamed = [0, 1, 2].map(|pass| format!("--rename-section=.init_array.0000{pass}=hooks"));
+    llvm("objcopy").args(renamed).arg(&archive).run().succeeds();
     compile(&project, "aarch64-linux-gnu-gcc main.c out/libandroid.a -o main");
     let on_chip =
         |chip| qemu("aarch64", "neoverse-n1", project.folder.join("main")).arg(chip).run();
@@ -184,7 +185,7 @@ fn someone_elses_library_keeps_its_constructors() {
     let project = inside("'cdylib', 'staticlib'").target(MINGW).cpu("x86-64-v2");
     project.cargo("build").succeeds();
     for archive in ["out/libinside.a", whole] {
-        let system = "-lws2_32 -luserenv -lntdll -ldbghelp";
+        let system = "-static-libgcc -lws2_32 -luserenv -lntdll -ldbghelp";
         let program = link(&project, "x86_64-w64-mingw32-gcc", "theirs.dll", archive, system);
         wine(&program).run().prints("1 1");
         assert_eq!(

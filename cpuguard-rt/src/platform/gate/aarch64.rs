@@ -18,7 +18,7 @@ macro_rules! gate {
     ) => {
         // No optional feature changes how a load is encoded, so this can be compiled code. Its
         // argument gives a meaning to lifetimes that the result leaves out.
-        extern "C" fn cpuguard_refused(_: &'static ()) -> $result {
+        extern "C" fn cpuguard_refused(_: &()) -> $result {
             $value.get()
         }
 
