@@ -5,8 +5,8 @@ use std::process::ExitCode;
 
 use clap::{ColorChoice, Parser, Subcommand};
 
-use crate::output::{self, Report};
-use crate::{audit, host, inspect, rehearse, variants};
+use crate::commands::{audit, build, host, inspect, rehearse};
+use crate::report::output::{self, Report};
 
 /// Inspects, audits, rehearses and builds releases for the CPUs that they must run on
 #[derive(Parser)]
@@ -36,7 +36,7 @@ enum Command {
     /// Run the program under QEMU at its baseline, and just below it
     Rehearse(rehearse::Arguments),
     /// Build one program per baseline, each falling back to the next
-    Build(variants::Arguments),
+    Build(build::Arguments),
 }
 
 pub fn run() -> ExitCode {
@@ -60,7 +60,7 @@ impl Command {
             Command::Inspect(arguments) => inspect::run(arguments),
             Command::Audit(arguments) => audit::run(arguments),
             Command::Rehearse(arguments) => rehearse::run(arguments),
-            Command::Build(arguments) => variants::run(arguments),
+            Command::Build(arguments) => build::run(arguments),
         };
         report.unwrap_or_else(Report::of_error)
     }

@@ -3,17 +3,12 @@
 #![doc(hidden)]
 #![deny(unsafe_code)]
 
-mod audit;
+mod analysis;
+pub mod binary;
 pub mod cli;
-mod code;
-mod host;
-pub mod input;
-mod inspect;
-mod limit;
-mod output;
+mod commands;
 pub mod pasted;
 mod project;
-pub mod records;
-mod rehearse;
-mod symbols;
-mod variants;
+mod rehearsal;
+pub mod release;
+mod report;

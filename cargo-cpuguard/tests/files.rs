@@ -135,7 +135,7 @@ fn colour_and_closed_pipes() {
 
 #[test]
 fn records_skip_what_is_unknown_and_survive_any_damage() {
-    use cargo_cpuguard::records::parse;
+    use cargo_cpuguard::binary::records::parse;
     let section = b"\0\0cpuguard-record=1\0later=x\0target=x86_64-a-b\0requires=adx avx9000\0\0\0cpuguard-record=1\0\0";
     let records = parse(section).unwrap();
     assert_eq!(

@@ -16,12 +16,12 @@ mod x86;
 
 use std::path::Path;
 
-use cargo_cpuguard::{input, records};
+use cargo_cpuguard::binary::records;
 use cpuguard_lab::tools::tool;
 
 /// One field of each record in a file.
 fn recorded(file: &Path, key: &str) -> Vec<String> {
-    let inputs = input::open(file).unwrap();
+    let inputs = cargo_cpuguard::release::open(file).unwrap();
     let binaries = inputs.iter().flat_map(|input| input.binaries().unwrap());
     binaries
         .flat_map(|binary| records::read(&binary).unwrap())

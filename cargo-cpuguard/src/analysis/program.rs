@@ -1,0 +1,283 @@
+//! Every function of an image, with what it uses and what it refers to.
+
+use std::collections::HashSet;
+use std::ops::Range;
+
+use cpuguard_rt::Set;
+use indicatif::ProgressBar;
+use rayon::prelude::*;
+
+use super::decode::{Flow, Instruction, follow};
+use crate::binary::image::Image;
+use crate::binary::image::Sorted;
+
+/// Marks a target that is called, or jumped to.
+pub const CALLED: u64 = 1 << 63;
+
+/// Parts of the names, in lower case and without underscores, of other libraries' CPU queries.
+const PROBE_IMPORTS: [&str; 16] = [
+    "hasavx",
+    "hassse",
+    "hasneon",
+    "processorfeature",
+    "cpuid",
+    "cpuinfo",
+    "cpuflags",
+    "cpufeature",
+    "cpucap",
+    "cpuha",
+    "cpusupport",
+    "elfauxinfo",
+    "xstatefeatures",
+    "hardwaresupport",
+    "simdlevel",
+    "supportedtargets",
+];
+const PROBE_STRINGS: [&str; 4] =
+    ["hw.optional.", "machdep.cpu.", "/proc/cpuinfo", "/proc/self/auxv"];
+const NEVER_RETURN: [&str; 13] = [
+    "abort",
+    "exit",
+    "_exit",
+    "__assert_fail",
+    "__assert_rtn",
+    "__stack_chk_fail",
+    "_Unwind_Resume",
+    "__cxa_throw",
+    "__cxa_rethrow",
+    "_ZSt9terminatev",
+    "longjmp",
+    "ExitProcess",
+    "_CxxThrowException",
+];
+
+#[derive(Default)]
+pub struct Function {
+    pub range: Range<u64>,
+    /// Whether the file gives its end.
+    pub is_whole: bool,
+    /// Those above the baseline.
+    pub features: Set,
+    /// Whether it uses them for more than any code compiled for them would.
+    pub computes: bool,
+    pub probes: bool,
+    pub returns: bool,
+    pub instructions: u32,
+    /// Sorted, without repeats.
+    pub targets: Box<[u64]>,
+}
+
+impl Function {
+    /// It does no more than pass a call on, as an entry of the PLT does.
+    pub fn is_stub(&self) -> bool {
+        self.instructions <= 5
+    }
+}
+
+pub struct Program<'a> {
+    pub image: &'a Image<'a>,
+    /// What is above the baseline.
+    pub above: Set,
+    pub functions: Vec<Function>,
+    starts: Sorted,
+    probe_imports: HashSet<&'a [u8]>,
+}
+
+impl<'a> Program<'a> {
+    pub fn new(image: &'a Image, above: Set, progress: &ProgressBar) -> Program<'a> {
+        let mut program = Program {
+            image,
+            above,
+            functions: Vec::new(),
+            starts: Sorted::default(),
+            probe_imports: probe_imports(image),
+        };
+        let tables = &image.tables;
+        let mut found = program.add(listed_bounds(image), true, progress);
+        found.extend(
+            tables
+                .entries
+                .iter()
+                .map(|entry| entry.0)
+                .chain(tables.exports.iter().map(|export| export.address)),
+        );
+        found.extend(tables.starts.iter().chain(tables.pointers.iter().map(|(_, target)| target)));
+        // Code that no table lists is found by following what refers to it. Each round is linear.
+        for _ in 0..64 {
+            found.retain(|&address| {
+                program.function_at(address).is_none() && image.is_code(address)
+            });
+            found.sort_unstable();
+            found.dedup();
+            if found.is_empty() {
+                break;
+            }
+            let limits = found.iter().skip(1).copied().chain([u64::MAX]);
+            let ranges = found
+                .iter()
+                .zip(limits)
+                .map(|(&start, limit)| start..limit.min(program.next_start(start)))
+                .collect();
+            found = program.add(ranges, false, progress);
+        }
+        program
+    }
+
+    /// Returns the code addresses that the new functions refer to and no function holds.
+    fn add(&mut self, ranges: Vec<Range<u64>>, is_whole: bool, progress: &ProgressBar) -> Vec<u64> {
+        let scan = |ranges: &[Range<u64>]| {
+            let mut scratch = Vec::new();
+            let functions = Vec::from_iter(
+                ranges.iter().map(|range| self.scan(range.clone(), is_whole, &mut scratch)),
+            );
+            progress.inc(
+                functions.iter().map(|function| function.range.end - function.range.start).sum(),
+            );
+            functions
+        };
+        let added: Vec<Function> = ranges.par_chunks(512).flat_map_iter(scan).collect();
+        let starts = Sorted::new(added.iter().map(|function| function.range.start).collect());
+        let is_new = |&target: &u64| {
+            starts.floor(target).is_none_or(|index| target >= added[index].range.end)
+                && self.image.is_code(target)
+        };
+        let found = added
+            .par_iter()
+            .flat_map_iter(|function| {
+                function.targets.iter().map(|target| target & !CALLED).filter(is_new)
+            })
+            .collect();
+        if self.functions.is_empty() {
+            (self.functions, self.starts) = (added, starts);
+        } else {
+            self.functions.extend(added);
+            self.functions.sort_by_key(|function| function.range.start);
+            self.starts =
+                Sorted::new(self.functions.iter().map(|function| function.range.start).collect());
+        }
+        found
+    }
+
+    fn scan(&self, range: Range<u64>, is_whole: bool, targets: &mut Vec<u64>) -> Function {
+        let mut function = Function { range: range.clone(), is_whole, ..Function::default() };
+        let (mut end, is_x86) = (range.start + 1, self.image.arch.is_x86());
+        targets.clear();
+        follow(self.image, range.clone(), is_whole, false, |instruction| {
+            function.instructions += 1;
+            function.probes |= instruction.is_probe;
+            end = end.max(instruction.address + u64::from(instruction.length));
+            if instruction.features.meets(self.above) {
+                function.features |= instruction.features & self.above;
+                function.computes |= !instruction.is_ordinary;
+            }
+            if instruction.runs_into(range.end) {
+                function.returns = true;
+                targets.push(range.end | CALLED);
+            }
+            let leaves = !range.contains(&instruction.target);
+            function.returns |= instruction.flow == Flow::Return
+                || leaves && matches!(instruction.flow, Flow::Jump | Flow::Branch);
+            if instruction.target != 0 && (leaves || !is_whole) {
+                function.probes |= !is_x86 && self.is_probe_string(instruction);
+                targets.push(
+                    instruction.target & !CALLED
+                        | if instruction.flow == Flow::Next { 0 } else { CALLED },
+                );
+            }
+        });
+        if !is_whole {
+            function.range.end = end.min(range.end);
+        }
+        targets.sort_unstable();
+        targets.dedup();
+        let matters = |target: &u64| {
+            let address = target & !CALLED;
+            let is_loaded = self
+                .image
+                .section(address)
+                .is_some_and(|section| section.is_code || section.has_state);
+            !function.range.contains(&address) && (is_loaded || target & CALLED != 0)
+        };
+        function.targets = targets.iter().copied().filter(matters).collect();
+        function
+    }
+
+    /// Arm systems tell of their features under these names. On x86 they are read for other reasons.
+    pub fn is_probe_string(&self, instruction: &Instruction) -> bool {
+        let names = &PROBE_STRINGS[..if self.image.arch.is_x86() { 0 } else { 4 }];
+        instruction.flow == Flow::Next
+            && names
+                .iter()
+                .any(|name| self.image.bytes(instruction.target).starts_with(name.as_bytes()))
+    }
+
+    pub fn function_at(&self, address: u64) -> Option<usize> {
+        self.starts.floor(address).filter(|&index| address < self.functions[index].range.end)
+    }
+
+    fn next_start(&self, address: u64) -> u64 {
+        let next =
+            self.starts.addresses.get(self.starts.floor(address).map_or(0, |index| index + 1));
+        self.image
+            .section(address)
+            .map_or(address, |section| section.range.end)
+            .min(next.copied().unwrap_or(u64::MAX))
+    }
+
+    /// The name of the import that a call to `target` reaches, directly or through a stub.
+    pub fn import(&self, target: u64) -> Option<&'a [u8]> {
+        let slot = match self.function_at(target).map(|index| &self.functions[index]) {
+            Some(stub) if stub.is_stub() => {
+                stub.targets.last().filter(|&last| last & CALLED != 0)? & !CALLED
+            }
+            Some(_) => return None,
+            None => target,
+        };
+        self.image.tables.imports.get(&slot).copied()
+    }
+
+    /// Whether a call to this import may tell about the CPU.
+    pub fn is_probe_import(&self, name: &[u8]) -> bool {
+        self.probe_imports.contains(name)
+    }
+
+    pub fn never_returns(&self, target: u64) -> bool {
+        match self.import(target) {
+            Some(name) => {
+                NEVER_RETURN.iter().any(|known| known.as_bytes() == name)
+                    || name.starts_with(b"_ZSt") && name.windows(8).any(|part| part == b"__throw_")
+            }
+            None => self.function_at(target).is_some_and(|index| {
+                !self.functions[index].returns && self.functions[index].is_whole
+            }),
+        }
+    }
+}
+
+/// The functions that the file lists, apart from each other and within code.
+fn listed_bounds(image: &Image) -> Vec<Range<u64>> {
+    let mut bounds = image.tables.bounds.clone();
+    // A list of starts alone, as Mach-O has, is complete: each function runs to the next.
+    if bounds.is_empty() && !image.is_windows {
+        bounds.extend(image.tables.starts.iter().map(|&start| start..u64::MAX));
+    }
+    bounds.par_sort_unstable_by_key(|range| (range.start, std::cmp::Reverse(range.end)));
+    bounds.dedup_by_key(|range| range.start);
+    let limits = bounds.iter().skip(1).map(|next| next.start).chain([u64::MAX]);
+    let clip = |(range, limit): (&Range<u64>, u64)| {
+        let section = image.section(range.start).filter(|section| section.is_code)?;
+        Some(range.start..range.end.min(limit).min(section.range.end))
+            .filter(|range| !range.is_empty())
+    };
+    bounds.iter().zip(limits).filter_map(clip).collect()
+}
+
+fn probe_imports<'a>(image: &Image<'a>) -> HashSet<&'a [u8]> {
+    let is_probe = |name: &&[u8]| {
+        let plain =
+            String::from_utf8_lossy(&name[..name.len().min(256)]).to_lowercase().replace('_', "");
+        PROBE_IMPORTS.iter().any(|part| plain.contains(part))
+            || plain == "getauxval" && !image.arch.is_x86()
+    };
+    image.tables.imports.values().copied().filter(is_probe).collect()
+}

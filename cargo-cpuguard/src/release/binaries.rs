@@ -1,0 +1,68 @@
+//! The binaries in some bytes: one, the halves of a universal binary, or a static library's objects.
+
+use anyhow::{Result, anyhow, bail, ensure};
+use object::FileKind;
+use object::read::archive::ArchiveFile;
+use object::read::macho::{FatArch, MachOFatFile32, MachOFatFile64};
+
+pub struct Binary<'a> {
+    pub name: String,
+    pub file: object::File<'a>,
+}
+
+pub fn has_binary_magic(start: &[u8]) -> bool {
+    let magics: [&[u8]; 6] = [
+        b"\x7fELF",
+        b"MZ",
+        b"\xcf\xfa\xed\xfe",
+        b"\xce\xfa\xed\xfe",
+        b"\xca\xfe\xba\xbe",
+        b"\xca\xfe\xba\xbf",
+    ];
+    magics.iter().any(|magic| start.starts_with(magic))
+}
+
+pub fn binaries<'a>(name: &str, bytes: &'a [u8]) -> Result<Vec<Binary<'a>>> {
+    if !has_binary_magic(bytes) && !bytes.starts_with(b"!<arch>") {
+        bail!("{name} has an unknown format: it is not ELF, PE, Mach-O or a wheel");
+    }
+    let damaged = |error: object::Error| anyhow!("{name} is damaged: {error}");
+    let parts = parts(bytes).map_err(damaged)?;
+    // Parts that overlap could multiply the work.
+    ensure!(
+        parts.iter().map(|(_, part)| part.len()).sum::<usize>() <= bytes.len(),
+        "{name} is damaged: its parts overlap"
+    );
+    let parse = |(suffix, part): (String, &'a [u8])| {
+        Ok(Binary { name: format!("{name}{suffix}"), file: object::File::parse(part)? })
+    };
+    parts.into_iter().map(parse).collect::<Result<_, _>>().map_err(damaged)
+}
+
+fn parts(bytes: &[u8]) -> object::Result<Vec<(String, &[u8])>> {
+    fn slices<'a>(
+        arches: &[impl FatArch],
+        bytes: &'a [u8],
+    ) -> object::Result<Vec<(String, &'a [u8])>> {
+        let slice = |arch: &_| {
+            Ok((
+                format!(" ({:?})", FatArch::architecture(arch)).to_lowercase(),
+                FatArch::data(arch, bytes)?,
+            ))
+        };
+        arches.iter().map(slice).collect()
+    }
+    match FileKind::parse(bytes)? {
+        FileKind::MachOFat32 => slices(MachOFatFile32::parse(bytes)?.arches(), bytes),
+        FileKind::MachOFat64 => slices(MachOFatFile64::parse(bytes)?.arches(), bytes),
+        FileKind::Archive => {
+            let mut objects = ArchiveFile::parse(bytes)?
+                .members()
+                .map(|member| Ok((String::new(), member?.data(bytes)?)))
+                .collect::<object::Result<Vec<_>>>()?;
+            objects.retain(|(_, member)| object::File::parse(*member).is_ok());
+            Ok(objects)
+        }
+        _ => Ok(vec![(String::new(), bytes)]),
+    }
+}

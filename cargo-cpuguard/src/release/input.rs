@@ -1,0 +1,31 @@
+//! A file, mapped into memory.
+
+use std::fs::File;
+use std::io;
+
+use anyhow::Result;
+use memmap2::Mmap;
+
+use super::binaries::{Binary, binaries};
+
+/// For a file, and for all that is unpacked from one archive.
+pub const LARGEST_INPUT: u64 = 4 << 30;
+
+/// A file, or one that was unpacked from it.
+pub struct Input {
+    pub name: String,
+    pub is_bundled: bool,
+    pub(super) bytes: Mmap,
+}
+
+impl Input {
+    pub fn binaries(&self) -> Result<Vec<Binary<'_>>> {
+        binaries(&self.name, &self.bytes)
+    }
+}
+
+#[allow(unsafe_code)]
+pub fn map(file: &File) -> io::Result<Mmap> {
+    // SAFETY: as with linkers and debuggers, nobody may rewrite the file while it is being read.
+    unsafe { Mmap::map(file) }
+}

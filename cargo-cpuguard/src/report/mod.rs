@@ -1,0 +1,4 @@
+//! Text and JSON.
+
+pub mod audit;
+pub mod output;
