@@ -3,7 +3,7 @@
 use anyhow::Result;
 use cpuguard_rt::Set;
 use gimli::{BaseAddresses, CieOrFde, EhFrame, UnwindSection};
-use object::read::elf::{ElfFile64, SectionHeader};
+use object::read::elf::{ElfFile64, Rela, SectionHeader};
 use object::{
     Object, ObjectKind, ObjectSection, ObjectSymbol, ObjectSymbolTable, RelocationFlags,
     RelocationTarget, SymbolKind, elf,
@@ -14,9 +14,11 @@ use super::memory::{Export, Image, Tables, words};
 pub fn read<'a>(file: &ElfFile64<'a>, image: &Image<'a>) -> Result<Tables<'a>> {
     let mut tables =
         Tables { is_fixed: file.kind() == ObjectKind::Executable, ..Tables::default() };
+    let entries = file.elf_dynamic_table()?;
+    let dynamic = |tag| entries.iter().find(|entry| entry.tag == tag).map(|entry| entry.val);
     let is_pie = file.section_by_name(".interp").is_some()
-        || dynamic(image, DT_FLAGS_1).is_some_and(|flags| flags & DF_1_PIE != 0);
-    tables.is_library = !tables.is_fixed && (!is_pie || dynamic(image, DT_SONAME).is_some());
+        || dynamic(elf::DT_FLAGS_1).is_some_and(|flags| flags & elf::DF_1_PIE.0 != 0);
+    tables.is_library = !tables.is_fixed && (!is_pie || dynamic(elf::DT_SONAME).is_some());
 
     unwind_tables(image, &mut tables)?;
     for symbol in file
@@ -52,24 +54,11 @@ pub fn read<'a>(file: &ElfFile64<'a>, image: &Image<'a>) -> Result<Tables<'a>> {
         }
     }
     tables.entries.extend(
-        [DT_INIT, DT_FINI].iter().filter_map(|&tag| Some((dynamic(image, tag)?, "initialiser"))),
+        [elf::DT_INIT, elf::DT_FINI].iter().filter_map(|&tag| Some((dynamic(tag)?, "initialiser"))),
     );
     tables.entries.extend(tables.resolvers.iter().map(|&resolver| (resolver, "ifunc resolver")));
     tables.isa_note = isa_note(file, image)?;
     Ok(tables)
-}
-
-const DT_INIT: u64 = 12;
-const DT_FINI: u64 = 13;
-const DT_SONAME: u64 = 14;
-const DT_FLAGS_1: u64 = 0x6fff_fffb;
-const DF_1_PIE: u64 = 0x800_0000;
-
-fn dynamic(image: &Image, tag: u64) -> Option<u64> {
-    let entries = Vec::from_iter(words(
-        image.sections.iter().find(|section| section.name == ".dynamic")?.bytes,
-    ));
-    entries.as_chunks().0.iter().find(|[other, _]| *other == tag).map(|[_, value]| *value)
 }
 
 fn unwind_tables(image: &Image, tables: &mut Tables) -> Result<()> {
@@ -129,20 +118,21 @@ fn relocations<'a>(file: &ElfFile64<'a>, image: &Image<'a>, tables: &mut Tables<
             _ => {}
         }
     }
+    let (endian, data) = (file.endian(), file.data());
     for section in file.sections() {
-        if section.name() == Ok(".rela.plt") || section.name() == Ok(".rela.iplt") {
-            // A static program applies these itself, and has no dynamic relocations.
-            let entries = Vec::from_iter(words(section.data()?));
-            for &[slot, _, resolver] in
-                entries.as_chunks().0.iter().filter(|[_, kind, _]| *kind == u64::from(ifunc.0))
-            {
+        let header = section.elf_section_header();
+        // A static program applies these itself, and has no dynamic relocations.
+        if matches!(section.name(), Ok(".rela.plt" | ".rela.iplt"))
+            && let Some((entries, _)) = header.rela(endian, data)?
+        {
+            for entry in entries.iter().filter(|entry| entry.r_type(endian, false) == ifunc) {
+                let resolver = entry.r_addend(endian) as u64;
                 tables.resolvers.push(resolver);
-                tables.pointers.push((slot, resolver));
+                tables.pointers.push((entry.r_offset(endian), resolver));
             }
         }
-        let packed =
-            section.elf_section_header().relr(file.endian(), file.data())?.into_iter().flatten();
-        let slots = packed.take(file.data().len() / 8);
+        let packed = header.relr(endian, data)?.into_iter().flatten();
+        let slots = packed.take(data.len() / 8);
         tables
             .pointers
             .extend(slots.filter_map(|slot| Some((slot, words(image.bytes(slot)).next()?))));
