@@ -1,14 +1,28 @@
 //! The inside of `cargo cpuguard`, a library only so that its tests can reach it. Nothing is stable.
+//!
+//! Each module uses only those above it.
 
 #![doc(hidden)]
 #![deny(unsafe_code)]
 
-mod analysis;
-pub mod binary;
-pub mod cli;
-mod commands;
-pub mod pasted;
+mod base;
+
 mod project;
-mod rehearsal;
+
 pub mod release;
+
+pub mod binary;
+
+pub mod pasted;
+
+mod analysis;
+
+mod rehearsal;
+
+mod packaging;
+
+mod commands;
+
 mod report;
+
+pub mod cli;

@@ -1,71 +1,52 @@
-//! What an audit finds in one binary, with names.
+//! Audits one binary, and puts names to what it finds.
 
 use std::collections::{HashMap, HashSet};
-use std::time::Duration;
 
 use anyhow::Result;
-use cpuguard_build::internal::Settings;
-use cpuguard_rt::{Arch, Set, record_section};
-use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use cpuguard_build::internal::{Exception, as_level};
+use cpuguard_rt::{Machine, Set, record_section};
 use rayon::prelude::*;
 
 use super::classify::{Class, Classified, Use, classify};
 use super::decode::{describe, follow};
+use super::findings::{AuditedBinary, ByClass, Demand, Example, Finding, Fix};
 use super::program::Program;
+use super::progress::progress_bar;
 use super::root::Root;
+use crate::base::Features;
+use crate::base::machine::verdict;
 use crate::binary::allowed::AllowedFeatures;
-use crate::binary::image::{self, Image};
+use crate::binary::image;
 use crate::binary::records::Record;
 use crate::binary::symbols::{Owner, Symbols, demangle};
 use crate::release::Binary;
-use crate::report::output::printable;
 
 /// How hosts enter the modules that they load.
 const MODULE_ENTRIES: [&str; 4] =
     ["PyInit_", "PyModExport_", "napi_register_module_v", "node_register_module_v"];
 
-pub struct Findings {
-    pub file: String,
-    pub arch: Arch,
-    pub limit: AllowedFeatures,
-    /// Above the baseline, and demanded by the ELF note or by the file's guard.
-    pub isa_note: Set,
-    pub guard: Set,
-    /// By class and owner.
-    pub groups: Vec<Group>,
-}
-
-pub struct Group {
-    pub class: Class,
-    /// The manifest's reason for letting it pass.
-    pub exception: Option<String>,
-    pub owner: Owner,
-    pub features: Set,
-    pub functions: usize,
-    /// One, or with `--details` all.
-    pub examples: Vec<Example>,
-}
-
-pub struct Example {
-    pub function: String,
-    pub features: Set,
-    pub address: u64,
-    pub instruction: String,
-    /// From a root to the function, if no sure check is on the way.
-    pub path: Vec<String>,
+#[derive(clap::Args, Clone, Copy, Default)]
+#[group(id = "audit")]
+pub struct Options {
+    /// Fail on unknown uses too
+    #[arg(long)]
+    pub strict: bool,
+    /// List every function that uses a feature above the baseline
+    #[arg(long)]
+    pub details: bool,
 }
 
 /// `imported` is what the other binaries of a wheel import.
-pub fn find(
+pub fn audit(
     binary: &Binary,
-    limit: AllowedFeatures,
+    allowed: AllowedFeatures,
     records: &[Record],
     imported: &HashSet<Vec<u8>>,
-    settings: &Settings,
-    lists_all: bool,
-) -> Result<Findings> {
+    exceptions: &[Exception],
+    options: Options,
+) -> Result<AuditedBinary> {
     let image = image::read(&binary.file)?;
-    let above = image.arch.table().all() - limit.allowed;
+    let (arch, above) = (image.arch, image.arch.table().all() - allowed.all);
     let progress = progress_bar(&binary.name, &image);
     let program = Program::new(&image, above, &progress);
 
@@ -81,78 +62,90 @@ pub fn find(
 
     let symbols =
         if classified.uses.is_empty() { Symbols::default() } else { Symbols::new(&binary.file) };
-    let (mut groups, mut positions) = (Vec::<Group>::new(), HashMap::new());
-    let owners: Vec<Owner> = classified
-        .uses
-        .par_iter()
-        .map(|found| symbols.owner(program.functions[found.function].range.start))
-        .collect();
-    for (found, owner) in classified.uses.iter().zip(owners) {
-        let start = program.functions[found.function].range.start;
-        let excuses =
-            |function: &str| symbols.name(start).contains(function) || owner.name == function;
-        let exception = settings
-            .exceptions
-            .iter()
-            .find(|exception| found.class != Class::Dispatched && excuses(&exception.function));
-        let exception = exception.map(|exception| exception.reason.clone());
-        let position = *positions
-            .entry((found.class as u8, exception.clone(), owner.clone()))
-            .or_insert_with(|| {
-                groups.push(Group {
-                    class: found.class,
-                    exception,
-                    owner,
-                    features: Set::EMPTY,
-                    functions: 0,
-                    examples: Vec::new(),
-                });
-                groups.len() - 1
-            });
-        let group = &mut groups[position];
-        (group.features, group.functions) = (group.features | found.features, group.functions + 1);
-        if lists_all || group.examples.is_empty() {
-            group.examples.push(example(&program, &classified, &symbols, found));
-        }
-    }
-    groups.sort_by_key(|group| (group.class, std::cmp::Reverse(group.functions)));
+    let findings = findings(&program, &classified, &symbols, exceptions, options);
+
     // An export's own `require` stops that function alone.
-    let guard = records
+    let required = records
         .iter()
         .filter(|record| record.get("on-missing").is_empty())
         .map(Record::required)
         .reduce(|all, next| if image.tables.is_library { all & next } else { all | next });
-    Ok(Findings {
+    let guard =
+        verdict(arch, required.unwrap_or_default(), Machine::with(arch, allowed.all)).missing;
+    let isa_note = image.tables.isa_note & above;
+    let counted = |class| {
+        findings.iter().filter(move |found| found.class == class && found.exception.is_none())
+    };
+    Ok(AuditedBinary {
         file: binary.name.clone(),
-        arch: image.arch,
-        limit,
-        isa_note: image.tables.isa_note & above,
-        guard: guard.unwrap_or_default() & above,
-        groups,
+        arch,
+        passed: (isa_note | guard).is_empty() && !findings.iter().any(|found| found.fails),
+        features: ByClass::new(|class| {
+            Features::new(arch, counted(class).map(|found| found.features.set).collect())
+        }),
+        counts: ByClass::new(|class| counted(class).map(|found| found.functions).sum()),
+        isa_note: Demand {
+            features: Features::new(arch, isa_note),
+            level: as_level(arch, isa_note | allowed.given, Set::EMPTY),
+        },
+        guard: Demand {
+            features: Features::new(arch, guard),
+            level: as_level(arch, allowed.given, (allowed.all | guard) - allowed.given),
+        },
+        baseline: allowed.baseline,
+        baseline_from: allowed.source,
+        findings,
     })
 }
 
-/// It is drawn on a terminal alone, and only for work that takes a while.
-fn progress_bar(name: &str, image: &Image) -> ProgressBar {
-    const SHORTEST: u64 = 16 << 20;
-    let bytes = image
-        .sections
-        .iter()
-        .filter(|section| section.is_code)
-        .map(|section| section.bytes.len() as u64)
-        .sum();
-    let Some(style) = ProgressStyle::with_template("{spinner} {bar:30} {wide_msg}")
-        .ok()
-        .filter(|_| bytes > SHORTEST)
-    else {
-        return ProgressBar::hidden();
-    };
-    let bar = ProgressBar::new(bytes)
-        .with_style(style)
-        .with_message(printable(name))
-        .with_finish(ProgressFinish::AndClear);
-    bar.enable_steady_tick(Duration::from_millis(100));
-    bar
+/// The uses by class and owner, the gravest and largest first.
+fn findings(
+    program: &Program,
+    classified: &Classified,
+    symbols: &Symbols,
+    exceptions: &[Exception],
+    options: Options,
+) -> Vec<Finding> {
+    let arch = program.image.arch;
+    let start = |used: &Use| program.functions[used.function].range.start;
+    let owners: Vec<Owner> =
+        classified.uses.par_iter().map(|used| symbols.owner(start(used))).collect();
+    let (mut findings, mut positions) = (Vec::<Finding>::new(), HashMap::new());
+    for (used, owner) in classified.uses.iter().zip(owners) {
+        let excuses =
+            |function: &str| symbols.name(start(used)).contains(function) || owner.name == function;
+        let exception = exceptions
+            .iter()
+            .find(|exception| used.class != Class::Dispatched && excuses(&exception.function))
+            .map(|exception| exception.reason.clone());
+        let key = (used.class as u8, exception.clone(), owner.clone());
+        let position = *positions.entry(key).or_insert_with(|| {
+            let counts =
+                used.class == Class::Required || used.class == Class::Unknown && options.strict;
+            findings.push(Finding {
+                class: used.class,
+                owner,
+                features: Features::new(arch, Set::EMPTY),
+                functions: 0,
+                fails: counts && exception.is_none(),
+                exception,
+                fix: None,
+                examples: Vec::new(),
+            });
+            findings.len() - 1
+        });
+        let finding = &mut findings[position];
+        finding.features.set |= used.features;
+        finding.functions += 1;
+        if options.details || finding.examples.is_empty() {
+            finding.examples.push(example(program, classified, symbols, used));
+        }
+    }
+    for finding in findings.iter_mut().filter(|finding| finding.class == Class::Required) {
+        finding.fix = Some(Fix::new(arch, &finding.owner, finding.features.set));
+    }
+    findings.sort_by_key(|finding| (finding.class, std::cmp::Reverse(finding.functions)));
+    findings
 }
 
 /// The entries that hand the core a guard, which points to its record. The guard's own probe is no
@@ -205,7 +198,7 @@ fn example(program: &Program, classified: &Classified, symbols: &Symbols, found:
     );
     Example {
         function: symbols.name(function.range.start),
-        features: found.features,
+        features: Features::new(image.arch, found.features),
         address: best.1,
         instruction: describe(image, best.1).1,
         path: path.unwrap_or_default(),

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 
 use cpuguard_rt::Set;
+use serde::Serialize;
 
 use super::checks::Checks;
 use super::exposure::{Exposure, Reach};
@@ -10,7 +11,8 @@ use super::graph::{Graph, UNREACHED};
 use super::program::Program;
 use super::root::Root;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "lowercase")]
 pub enum Class {
     Required,
     Unknown,

@@ -2,15 +2,18 @@
 //!
 //! [`decode`] hides the architecture. [`program`] finds every function and what it refers to,
 //! [`checks`] finds the branches that depend on the CPU, and [`classify`] searches the graph.
-//! `docs/audit.md` gives the rules.
+//! [`audit_file`] runs all that, and gives [`findings`]. `docs/audit.md` gives the rules.
 
-pub mod audit_binary;
+mod audit_binary;
+pub mod audit_file;
 mod body;
 mod checks;
-pub mod classify;
+mod classify;
 pub mod decode;
 mod doubt;
 mod exposure;
+pub mod findings;
 mod graph;
 mod program;
+mod progress;
 mod root;

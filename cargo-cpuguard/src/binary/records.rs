@@ -33,6 +33,13 @@ impl Record<'_> {
             .filter_map(|name| self.arch().table().feature(name.as_bytes()))
             .collect()
     }
+
+    /// Those of [`Record::requires`] that only a newer version knows.
+    pub fn unrecognised(&self) -> Vec<String> {
+        let (mut names, table) = (self.requires(), self.arch().table());
+        names.retain(|name| table.feature(name.as_bytes()).is_none());
+        names
+    }
 }
 
 /// Each distinct record, in the file's order.

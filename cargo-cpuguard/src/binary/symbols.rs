@@ -1,6 +1,7 @@
 //! Names for addresses, and who owns the code there.
 
 use object::{BinaryFormat, Object, ObjectSymbol, SymbolKind};
+use serde::{Serialize, Serializer};
 
 /// How known libraries' symbols start, their names, and how to build them for every CPU.
 #[rustfmt::skip]
@@ -31,6 +32,12 @@ pub struct Owner {
     pub is_rust: bool,
     /// Empty if none is known.
     pub fix: &'static str,
+}
+
+impl Serialize for Owner {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_str(&self.name)
+    }
 }
 
 impl<'a> Symbols<'a> {

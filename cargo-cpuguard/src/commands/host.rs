@@ -3,12 +3,12 @@
 use std::path::PathBuf;
 
 use anyhow::Result;
-use cpuguard_rt::platform::{ARCH, cpu, os};
-use cpuguard_rt::{Arch, Machine, query};
-use serde_json::json;
+use cpuguard_rt::Arch;
+use serde::Serialize;
 
+use crate::base::machine::live;
+use crate::base::{Features, serialize_arch};
 use crate::pasted;
-use crate::report::output::{Report, names};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -17,11 +17,18 @@ pub struct Arguments {
     from: Option<PathBuf>,
 }
 
-/// This machine, as a guard would see it.
-pub fn live() -> (Arch, Machine) {
-    let mut machine = query::machine(&os::Process::running());
-    cpu::identify(&mut machine);
-    (ARCH, machine)
+#[derive(Serialize)]
+pub struct Report {
+    #[serde(serialize_with = "serialize_arch")]
+    pub arch: Arch,
+    pub vendor: Option<String>,
+    pub brand: Option<String>,
+    pub hypervisor: Option<String>,
+    pub level: Option<&'static str>,
+    pub features: Features,
+    pub absent: Features,
+    pub disabled: Features,
+    pub unknown: Features,
 }
 
 pub fn run(arguments: Arguments) -> Result<Report> {
@@ -29,38 +36,19 @@ pub fn run(arguments: Arguments) -> Result<Report> {
     let table = arch.table();
     let text =
         |bytes: &[u8]| (!bytes.is_empty()).then(|| String::from_utf8_lossy(bytes).into_owned());
-    let level = table
-        .level_of(machine.present)
-        .filter(|_| arch != Arch::X86)
-        .map(|level| table.levels.str(level));
+    let level = table.level_of(machine.present).filter(|_| arch != Arch::X86);
     let unknown = table.all() - machine.present - machine.absent - table.invisible;
-    let hypervisor =
-        machine.hypervisor_name().map(|name| text(name).unwrap_or("unnamed".to_owned()));
-
-    let mut report = Report::default();
-    report.json = json!({
-        "arch": arch.name(),
-        "vendor": text(machine.vendor.bytes()),
-        "brand": text(machine.brand.bytes()),
-        "hypervisor": hypervisor,
-        "level": level,
-        "features": names(arch, machine.present),
-        "absent": names(arch, machine.absent),
-        "disabled": names(arch, machine.disabled),
-        "unknown": names(arch, unknown),
-    });
-    for (label, value) in [
-        ("CPU", text(machine.brand.bytes()).or(text(machine.vendor.bytes())).unwrap_or_default()),
-        ("architecture", arch.name().to_owned()),
-        ("hypervisor", hypervisor.unwrap_or_default()),
-        ("level", level.unwrap_or_default().to_owned()),
-        ("features", names(arch, machine.present).join(" ")),
-        ("off in the OS", names(arch, machine.disabled).join(" ")),
-        ("unknown", names(arch, unknown).join(" ")),
-    ] {
-        if !value.is_empty() {
-            report.line(format!("{:15}{value}", format!("{label}:")));
-        }
-    }
-    Ok(report)
+    Ok(Report {
+        arch,
+        vendor: text(machine.vendor.bytes()),
+        brand: text(machine.brand.bytes()),
+        hypervisor: machine
+            .hypervisor_name()
+            .map(|name| text(name).unwrap_or("unnamed".to_owned())),
+        level: level.map(|level| table.levels.str(level)),
+        features: Features::new(arch, machine.present),
+        absent: Features::new(arch, machine.absent),
+        disabled: Features::new(arch, machine.disabled),
+        unknown: Features::new(arch, unknown),
+    })
 }

@@ -1,7 +1,63 @@
-//! The commands.
+//! One file for each command: its arguments in, its report out.
 
 pub mod audit;
 pub mod build;
 pub mod host;
 pub mod inspect;
 pub mod rehearse;
+
+use serde::Serialize;
+
+use crate::base::Answer;
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// List the features of this machine, or of one in a pasted text
+    Host(host::Arguments),
+    /// Show what a guarded file requires, and whether it runs on a CPU. Never runs it
+    Inspect(inspect::Arguments),
+    /// Check that the machine code, C and assembly included, stays within the baseline
+    Audit(audit::Arguments),
+    /// Run the program under QEMU at its baseline, and just below it
+    Rehearse(rehearse::Arguments),
+    /// Build one program per baseline, each falling back to the next
+    Build(build::Arguments),
+}
+
+#[derive(Serialize)]
+#[serde(untagged)]
+pub enum Report {
+    Host(host::Report),
+    Inspect(inspect::Report),
+    Audit(audit::Report),
+    Rehearse(rehearse::Report),
+    Build(build::Report),
+    Error { error: String },
+}
+
+impl Command {
+    pub fn run(self) -> Report {
+        let report = match self {
+            Command::Host(arguments) => host::run(arguments).map(Report::Host),
+            Command::Inspect(arguments) => inspect::run(arguments).map(Report::Inspect),
+            Command::Audit(arguments) => audit::run(arguments).map(Report::Audit),
+            Command::Rehearse(arguments) => rehearse::run(arguments).map(Report::Rehearse),
+            Command::Build(arguments) => build::run(arguments).map(Report::Build),
+        };
+        report.unwrap_or_else(|error| Report::Error { error: format!("{error:#}") })
+    }
+}
+
+impl Report {
+    pub fn answer(&self) -> Answer {
+        match self {
+            Report::Host(_) => Answer::Yes,
+            Report::Inspect(report) if report.is_asked => report.outcome.answer(),
+            Report::Inspect(_) => Answer::Yes,
+            Report::Audit(report) => Answer::of(report.passed),
+            Report::Rehearse(report) => report.answer,
+            Report::Build(report) => Answer::of(report.folder.is_some()),
+            Report::Error { .. } => Answer::CannotTell,
+        }
+    }
+}

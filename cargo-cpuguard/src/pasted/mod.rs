@@ -1,5 +1,6 @@
 //! Reads a machine from what people paste into bug reports.
 
+pub(crate) mod cpu_name;
 pub mod cpuid;
 mod fields;
 mod flags;

@@ -62,11 +62,16 @@ pub struct Artifact {
 
 impl Arguments {
     /// Whether the user is in a package, or has named one.
-    pub fn has_manifest(&self) -> bool {
+    fn has_manifest(&self) -> bool {
         let here = std::env::current_dir().unwrap_or_default();
         self.manifest_path.is_some()
             || self.package.is_some()
             || here.ancestors().any(|folder| folder.join("Cargo.toml").is_file())
+    }
+
+    /// The settings for a file that the user names: those of the package that they are in, if any.
+    pub fn settings(self) -> Result<Settings> {
+        if self.has_manifest() { self.open()?.settings(None) } else { Ok(Settings::default()) }
     }
 
     pub fn open(self) -> Result<Project> {

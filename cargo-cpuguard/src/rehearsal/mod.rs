@@ -1,5 +1,7 @@
-//! Runs a program on an emulated CPU, and says how it ended.
+//! Runs a program on emulated CPUs, and says how each run ended.
 
-pub mod crash;
+mod crash;
 pub mod emulator;
 pub mod models;
+pub mod program;
+pub mod trial;

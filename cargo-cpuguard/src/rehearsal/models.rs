@@ -4,10 +4,11 @@ use anyhow::{Context, Result, anyhow, ensure};
 use cpuguard_build::internal::{Compiler, as_level, list, parse};
 use cpuguard_rt::platform::ARCH;
 use cpuguard_rt::{Arch, Set};
+use serde::Deserialize;
 
 use super::emulator::Emulator;
+use crate::base::Features;
 use crate::binary::allowed::AllowedFeatures;
-use crate::report::output::names;
 
 /// QEMU's names for the x86 features that it can emulate, where they are not rustc's.
 const QEMU_SPELLINGS: [(&str, &str); 6] = [
@@ -40,17 +41,23 @@ pub struct Model {
     pub note: String,
 }
 
+/// The part of `cargo cpuguard host --json` that tells what a model has.
+#[derive(Deserialize)]
+struct Host {
+    features: Vec<String>,
+}
+
 pub fn choose(
     emulator: &Emulator,
-    limit: &AllowedFeatures,
+    allowed: &AllowedFeatures,
     chosen: &[String],
 ) -> Result<Vec<Model>> {
     let (arch, table) = (emulator.arch, emulator.arch.table());
-    let wanted = limit.allowed - table.invisible;
+    let wanted = allowed.all - table.invisible;
     let mut models = if arch.is_x86() {
-        x86(emulator, limit, wanted)?
+        x86(emulator, allowed, wanted)?
     } else {
-        arm(emulator, limit, table.enforced(wanted, Set::EMPTY))?
+        arm(emulator, allowed, table.enforced(wanted, Set::EMPTY))?
     };
     for name in chosen {
         models.push(model(Role::Chosen, name.clone(), name.clone(), features(emulator, name)?));
@@ -81,14 +88,13 @@ fn features(emulator: &Emulator, name: &str) -> Result<Set> {
     let output =
         emulator.command(name).arg(std::env::current_exe()?).args(["host", "--json"]).output()?;
     let errors = String::from_utf8_lossy(&output.stderr);
-    let host: serde_json::Value = serde_json::from_slice(&output.stdout)
+    let host: Host = serde_json::from_slice(&output.stdout)
         .ok()
         .with_context(|| format!("QEMU cannot run the CPU {name}: {}", errors.trim()))?;
-    let listed = host["features"].as_array().into_iter().flatten().filter_map(|name| name.as_str());
-    Ok(parse(arch, &Vec::from_iter(listed).join(" ")).unwrap_or_default().named)
+    Ok(parse(arch, &host.features.join(" ")).unwrap_or_default().named)
 }
 
-fn x86(emulator: &Emulator, limit: &AllowedFeatures, wanted: Set) -> Result<Vec<Model>> {
+fn x86(emulator: &Emulator, allowed: &AllowedFeatures, wanted: Set) -> Result<Vec<Model>> {
     let (arch, table, possible) = (Arch::X86_64, Arch::X86_64.table(), features(emulator, "max")?);
     let exactly = |role, label: String, features: Set| {
         let spelt = |name: &'static str| {
@@ -98,7 +104,10 @@ fn x86(emulator: &Emulator, limit: &AllowedFeatures, wanted: Set) -> Result<Vec<
                 .map_or(name, |(_, theirs)| *theirs)
         };
         let additions = String::from_iter(
-            names(arch, features & possible).into_iter().map(|name| format!(",{}=on", spelt(name))),
+            Features::new(arch, features & possible)
+                .names()
+                .into_iter()
+                .map(|name| format!(",{}=on", spelt(name))),
         );
         Model {
             lacks: features - possible,
@@ -113,7 +122,7 @@ fn x86(emulator: &Emulator, limit: &AllowedFeatures, wanted: Set) -> Result<Vec<
     let below = table
         .level_sets
         .iter()
-        .map(|level| *level | limit.given)
+        .map(|level| *level | allowed.given)
         .rfind(|level| wanted.contains(*level) && !level.contains(wanted));
     let below = below.map(|features| {
         exactly(
@@ -122,13 +131,13 @@ fn x86(emulator: &Emulator, limit: &AllowedFeatures, wanted: Set) -> Result<Vec<
             features - table.invisible,
         )
     });
-    Ok([exactly(Role::Baseline, format!("{} (baseline)", limit.name), wanted)]
+    Ok([exactly(Role::Baseline, format!("{} (baseline)", allowed.baseline), wanted)]
         .into_iter()
         .chain(below)
         .collect())
 }
 
-fn arm(emulator: &Emulator, limit: &AllowedFeatures, wanted: Set) -> Result<Vec<Model>> {
+fn arm(emulator: &Emulator, allowed: &AllowedFeatures, wanted: Set) -> Result<Vec<Model>> {
     let (arch, listing) = (Arch::Aarch64, emulator.command("help").output()?.stdout);
     let listing = String::from_utf8_lossy(&listing);
     let available = ARM_CORES
@@ -144,7 +153,7 @@ fn arm(emulator: &Emulator, limit: &AllowedFeatures, wanted: Set) -> Result<Vec<
         lacks: wanted - has,
         ..model(Role::Baseline, format!("{name} (baseline)"), name.to_owned(), has)
     };
-    let extra = arch.table().enforced(has, Set::EMPTY) - limit.allowed;
+    let extra = arch.table().enforced(has, Set::EMPTY) - allowed.all;
     if !extra.is_empty() {
         let extra =
             if name == "max" { "all that QEMU knows".to_owned() } else { list(arch, extra) };

@@ -1,185 +1,101 @@
-//! An audit's findings, for people and as JSON.
+//! The text of `audit`.
 
-use cpuguard_build::internal::{as_level, list};
-use cpuguard_rt::Set;
-use serde_json::{Value, json};
-
-use crate::analysis::audit_binary::{Example, Findings, Group};
-use crate::analysis::classify::Class;
-use crate::commands::audit::Options;
-use crate::report::output::{Answer, Report, names};
+use super::page::Page;
+use crate::analysis::findings::{AuditedBinary, AuditedFile, ByClass, Example, Finding};
+use crate::base::Answer;
+use crate::binary::symbols::Owner;
+use crate::commands::audit::Report;
 
 /// So that the report fits one screen.
-const MOST_GROUPS: usize = 3;
+const MOST_BINARIES: usize = 4;
+const MOST_FINDINGS: usize = 3;
 const MOST_STEPS: usize = 4;
 const LONGEST_NAME: usize = 60;
 
-/// With `is_one_of_many`, a binary that passes is left to [`write_passes`].
-pub fn write(
-    findings: &Findings,
-    options: Options,
-    is_one_of_many: bool,
-    report: &mut Report,
-) -> Value {
-    let Findings { file, arch, limit, groups, .. } = findings;
-    let counted = |class: Class| {
-        groups.iter().filter(move |group| group.class == class && group.exception.is_none())
-    };
-    let classes = [Class::Required, Class::Dispatched, Class::Unknown];
-    let [required, dispatched, unknown] =
-        classes.map(|class| counted(class).map(|group| group.functions).sum::<usize>());
-    let failing = Vec::from_iter(
-        counted(Class::Required).chain(counted(Class::Unknown).filter(|_| options.strict)),
-    );
-    let passed = failing.is_empty() && (findings.isa_note | findings.guard).is_empty();
+pub fn write(report: &Report, page: &mut Page) {
+    report.files.iter().for_each(|file| write_file(file, report.is_detailed, page));
+}
 
-    if !(passed && is_one_of_many) {
-        let (answer, word) = if passed { (Answer::Yes, "PASS") } else { (Answer::No, "FAIL") };
-        report.verdict(
-            answer,
-            word,
-            format!(" {file}: {required} required, {dispatched} dispatched, {unknown} unknown"),
-        );
-        report.line(format!(
-            "  (functions above {}, the baseline from {})",
-            limit.name, limit.source
-        ));
+pub fn write_file(file: &AuditedFile, is_detailed: bool, page: &mut Page) {
+    let is_brief = file.binaries.len() > MOST_BINARIES && !is_detailed;
+    for binary in &file.binaries {
+        if !(binary.passed && is_brief) {
+            write_verdict(&binary.file, &binary.counts, binary, page);
+        }
+        write_reasons(binary, is_detailed, page);
     }
-    let as_baseline =
-        |features| as_level(*arch, limit.given, (limit.allowed | features) - limit.given);
-    if !findings.isa_note.is_empty() {
-        let level = as_level(*arch, findings.isa_note | limit.given, Set::EMPTY);
-        report.line(format!("  Its ELF ISA note demands {level}. The loader refuses other CPUs before any guard can explain."));
-        report.line(format!(
+    if is_brief {
+        write_passes(file, page);
+    }
+}
+
+fn write_verdict(subject: &str, counts: &ByClass<usize>, binary: &AuditedBinary, page: &mut Page) {
+    let ByClass { required, dispatched, unknown } = counts;
+    page.verdict(
+        Answer::of(binary.passed),
+        if binary.passed { "PASS" } else { "FAIL" },
+        format!(" {subject}: {required} required, {dispatched} dispatched, {unknown} unknown"),
+    );
+    let AuditedBinary { baseline, baseline_from, .. } = binary;
+    page.line(format!("  (functions above {baseline}, the baseline from {baseline_from})"));
+}
+
+/// One verdict for all of a wheel's binaries that passed.
+fn write_passes(file: &AuditedFile, page: &mut Page) {
+    let passed = Vec::from_iter(file.binaries.iter().filter(|binary| binary.passed));
+    let Some(first) = passed.first() else { return };
+    let counts = ByClass {
+        required: 0,
+        dispatched: passed.iter().map(|binary| binary.counts.dispatched).sum(),
+        unknown: passed.iter().map(|binary| binary.counts.unknown).sum(),
+    };
+    let wheel = first.file.split(": ").next().unwrap_or_default();
+    write_verdict(&format!("{} binaries of {wheel}", passed.len()), &counts, first, page);
+}
+
+fn write_reasons(binary: &AuditedBinary, is_detailed: bool, page: &mut Page) {
+    let AuditedBinary { isa_note, guard, findings, .. } = binary;
+    if !isa_note.features.is_empty() {
+        let level = &isa_note.level;
+        page.line(format!("  Its ELF ISA note demands {level}. The loader refuses other CPUs before any guard can explain."));
+        page.line(format!(
             "    fix:  remove `-z {level}` from the linker's flags, or `-mneeded` from the C flags"
         ));
     }
-    if !findings.guard.is_empty() {
-        report.line(format!("  Its guard refuses CPUs without: {}", list(*arch, findings.guard)));
-        report.line(format!(
+    if !guard.features.is_empty() {
+        page.line(format!("  Its guard refuses CPUs without: {}", guard.features));
+        page.line(format!(
             "    fix:  lower its flags and its `require`, or raise the baseline to {}",
-            as_baseline(findings.guard)
+            guard.level
         ));
     }
-    let shown = if options.details {
-        Vec::from_iter(groups)
-    } else {
-        failing.iter().copied().take(MOST_GROUPS).collect()
-    };
-    for group in &shown {
-        write_group(findings, group, options.details, report);
+    if is_detailed {
+        return findings.iter().for_each(|finding| write_finding(finding, true, page));
     }
-    if shown.len() < failing.len() {
-        report.line(format!(
-            "  ...and {} more owners. --details lists every function.",
-            failing.len() - shown.len()
-        ));
+    let mut failing = findings.iter().filter(|finding| finding.fails);
+    failing.by_ref().take(MOST_FINDINGS).for_each(|finding| write_finding(finding, false, page));
+    if let more @ 1.. = failing.count() {
+        page.line(format!("  ...and {more} more owners. --details lists every function."));
     }
-    for group in groups.iter().filter(|_| !options.details) {
-        group.exception.iter().for_each(|reason| {
-            report.line(format!(
-                "  Excepted: {} in {}: {reason}",
-                list(*arch, group.features),
-                owner(group)
-            ))
-        });
-    }
-
-    let features = |class| names(*arch, counted(class).map(|group| group.features).collect());
-    json!({
-        "file": file, "arch": arch.name(), "baseline": limit.name, "baseline_from": limit.source, "passed": passed,
-        "required": features(Class::Required), "dispatched": features(Class::Dispatched), "unknown": features(Class::Unknown),
-        "counts": { "required": required, "dispatched": dispatched, "unknown": unknown },
-        "isa_note": names(*arch, findings.isa_note), "guard": names(*arch, findings.guard),
-        "findings": Vec::from_iter(groups.iter().map(|group| group_json(findings, group))),
-    })
-}
-
-/// One line for all of a wheel's binaries that passed.
-pub fn write_passes(audited: &[Value], report: &mut Report) {
-    let passed = Vec::from_iter(audited.iter().filter(|binary| binary["passed"] == true));
-    let Some(first) = passed.first() else { return };
-    let total = |class: &str| {
-        passed.iter().filter_map(|binary| binary["counts"][class].as_u64()).sum::<u64>()
-    };
-    let text = |key: &str| first[key].as_str().unwrap_or_default();
-    let (wheel, dispatched, unknown) = (
-        text("file").split(": ").next().unwrap_or_default(),
-        total("dispatched"),
-        total("unknown"),
-    );
-    report.verdict(
-        Answer::Yes,
-        "PASS",
-        format!(
-            " {} binaries of {wheel}: 0 required, {dispatched} dispatched, {unknown} unknown",
-            passed.len()
-        ),
-    );
-    report.line(format!(
-        "  (functions above {}, the baseline from {})",
-        text("baseline"),
-        text("baseline_from")
-    ));
-}
-
-fn class_name(class: Class) -> String {
-    format!("{class:?}").to_lowercase()
-}
-
-fn owner(group: &Group) -> String {
-    match &group.owner {
-        owner if owner.name.is_empty() => "code without symbols".to_owned(),
-        owner if owner.is_rust => format!("crate {}", owner.name),
-        owner => owner.name.clone(),
-    }
-}
-
-/// How to stay within the baseline, and how to give it up.
-fn fixes(findings: &Findings, group: &Group) -> [String; 2] {
-    let own = match &group.owner {
-        owner if !owner.fix.is_empty() => owner.fix,
-        owner if owner.is_rust => {
-            "lower -Ctarget-cpu and -Ctarget-feature, or check the CPU before this call"
+    for Finding { features, owner, exception, .. } in findings {
+        if let Some(reason) = exception {
+            page.line(format!("  Excepted: {features} in {}: {reason}", name_of(owner)));
         }
-        _ => {
-            "remove the -march, -mcpu or -m flag from its build (CFLAGS, build.rs, CMake), or -Ctarget-cpu if it is Rust"
-        }
-    };
-    let features = names(findings.arch, group.features).join("+");
-    [
-        own.to_owned(),
-        format!(
-            "raise the baseline, and add require({} = \"{features}\") to the guard",
-            findings.arch.name()
-        ),
-    ]
-}
-
-fn short(name: &str) -> String {
-    match name.char_indices().nth(LONGEST_NAME) {
-        Some((end, _)) => format!("{}...", &name[..end]),
-        None => name.to_owned(),
     }
 }
 
-fn write_group(findings: &Findings, group: &Group, is_detailed: bool, report: &mut Report) {
-    let count = if group.functions == 1 {
-        "1 function".to_owned()
-    } else {
-        format!("{} functions", group.functions)
+fn write_finding(finding: &Finding, is_detailed: bool, page: &mut Page) {
+    let count = match finding.functions {
+        1 => "1 function".to_owned(),
+        count => format!("{count} functions"),
     };
-    let class = group
-        .exception
-        .as_ref()
-        .map_or_else(|| class_name(group.class), |reason| format!("excepted ({reason})"));
-    report.line(format!(
-        "  {class}: {} in {} ({count})",
-        list(findings.arch, group.features),
-        owner(group)
-    ));
-    for Example { function, address, instruction, path, .. } in &group.examples {
-        report.line(format!(
+    let class = match &finding.exception {
+        Some(reason) => format!("excepted ({reason})"),
+        None => format!("{:?}", finding.class).to_lowercase(),
+    };
+    page.line(format!("  {class}: {} in {} ({count})", finding.features, name_of(&finding.owner)));
+    for Example { function, address, instruction, path, .. } in &finding.examples {
+        page.line(format!(
             "    at:   {}, {address:#x}: {instruction}",
             if is_detailed { function.clone() } else { short(function) }
         ));
@@ -188,27 +104,26 @@ fn write_group(findings: &Findings, group: &Group, is_detailed: bool, report: &m
             steps.splice(1..steps.len() - MOST_STEPS, ["...".to_owned()]);
         }
         if !steps.is_empty() {
-            report.line(format!("    path: {}", steps.join(" > ")));
+            page.line(format!("    path: {}", steps.join(" > ")));
         }
     }
-    if group.class == Class::Required && group.exception.is_none() {
-        let [within, beyond] = fixes(findings, group);
-        report.line(format!("    fix:  {within}"));
-        report.line(format!("    or:   {beyond}"));
+    if let (Some(fix), None) = (&finding.fix, &finding.exception) {
+        page.line(format!("    fix:  {}", fix.within));
+        page.line(format!("    or:   {}", fix.beyond));
     }
 }
 
-fn group_json(findings: &Findings, group: &Group) -> Value {
-    let example = |example: &Example| {
-        json!({
-            "function": example.function, "features": names(findings.arch, example.features),
-            "address": example.address, "instruction": example.instruction, "path": example.path,
-        })
-    };
-    json!({
-        "class": class_name(group.class), "owner": group.owner.name, "features": names(findings.arch, group.features),
-        "functions": group.functions, "exception": group.exception,
-        "fix": (group.class == Class::Required).then(|| fixes(findings, group).join("; or ")),
-        "examples": Vec::from_iter(group.examples.iter().map(example)),
-    })
+fn name_of(owner: &Owner) -> String {
+    match owner {
+        owner if owner.name.is_empty() => "code without symbols".to_owned(),
+        owner if owner.is_rust => format!("crate {}", owner.name),
+        owner => owner.name.clone(),
+    }
+}
+
+fn short(name: &str) -> String {
+    match name.char_indices().nth(LONGEST_NAME) {
+        Some((end, _)) => format!("{}...", &name[..end]),
+        None => name.to_owned(),
+    }
 }

@@ -1,4 +1,47 @@
-//! Text and JSON.
+//! Prints a command's report, as text or as JSON.
 
-pub mod audit;
-pub mod output;
+mod audit;
+mod build;
+mod host;
+mod inspect;
+mod json;
+mod page;
+mod rehearse;
+
+use std::io::{ErrorKind, Write};
+use std::process::ExitCode;
+
+use crate::base::Answer;
+use crate::base::terminal::printable;
+use crate::commands::Report;
+pub use page::choose_colour;
+use page::{Page, paint};
+
+pub fn print(report: &Report, as_json: bool) -> ExitCode {
+    if let Report::Error { error } = report {
+        let lines = Vec::from_iter(error.lines().map(printable));
+        let _ =
+            writeln!(anstream::stderr(), "{} {}", paint(Answer::No, "error:"), lines.join("\n"));
+    }
+    let output = if as_json { json::of(report) } else { text(report) };
+    match anstream::stdout().write_all(output.as_bytes()) {
+        Err(error) if error.kind() != ErrorKind::BrokenPipe => {
+            let _ = writeln!(std::io::stderr(), "error: cannot write the answer: {error}");
+            Answer::CannotTell.exit_code().into()
+        }
+        _ => report.answer().exit_code().into(),
+    }
+}
+
+fn text(report: &Report) -> String {
+    let mut page = Page::default();
+    match report {
+        Report::Host(report) => host::write(report, &mut page),
+        Report::Inspect(report) => inspect::write(report, &mut page),
+        Report::Audit(report) => audit::write(report, &mut page),
+        Report::Rehearse(report) => rehearse::write(report, &mut page),
+        Report::Build(report) => build::write(report, &mut page),
+        Report::Error { .. } => {}
+    }
+    page.into_text()
+}

@@ -1,0 +1,76 @@
+//! Audits the binaries of one file, each against the baseline that applies to it.
+
+use std::collections::HashSet;
+
+use anyhow::{Context, Result, ensure};
+use cpuguard_build::internal::{Baseline, Settings, parse};
+use cpuguard_rt::Arch;
+use object::Object;
+
+use super::audit_binary;
+pub use super::audit_binary::Options;
+use super::findings::AuditedFile;
+use crate::binary::allowed::AllowedFeatures;
+use crate::binary::image::architecture;
+use crate::binary::records;
+use crate::release::{Binary, Input};
+
+/// `baseline` is a text and the option that gave it.
+pub fn audit(
+    inputs: &[Input],
+    baseline: Option<(&str, &str)>,
+    settings: &Settings,
+    options: Options,
+) -> Result<AuditedFile> {
+    let mut binaries = Vec::new();
+    for input in inputs {
+        binaries.extend(input.binaries()?);
+    }
+    // A wheel may carry launchers for other systems, and a universal binary an old half.
+    let arches = Vec::from_iter(binaries.iter().filter_map(|binary| architecture(&binary.file)));
+    if !arches.is_empty() {
+        binaries.retain(|binary| architecture(&binary.file).is_some());
+    }
+    ensure!(!binaries.is_empty(), "{} holds no executable or library", inputs[0].name);
+    let imported: HashSet<Vec<u8>> =
+        binaries.iter().filter(|_| inputs[0].is_bundled).flat_map(imports).collect();
+
+    let mut audited = Vec::new();
+    for binary in &binaries {
+        let (arch, records) =
+            (architecture(&binary.file).unwrap_or(Arch::Other), records::read(binary)?);
+        let is_for_other_half = |text: &str| {
+            parse(arch, text).is_err() && arches.iter().any(|&other| parse(other, text).is_ok())
+        };
+        let baseline = baseline.filter(|(text, _)| arch != Arch::Other && !is_for_other_half(text));
+        let baseline = baseline
+            .map(|(text, option)| Baseline::parse(arch, text, option))
+            .transpose()
+            .map_err(anyhow::Error::msg)?;
+        let mut allowed = AllowedFeatures::of(binary, arch, &records, baseline.as_ref(), settings)?;
+        if inputs[0].is_bundled && binaries.len() > 1 {
+            allowed.allow_named_variant(arch, &binary.name);
+        }
+        audited.push(
+            audit_binary::audit(
+                binary,
+                allowed,
+                &records,
+                &imported,
+                &settings.exceptions,
+                options,
+            )
+            .with_context(|| format!("cannot audit {}", binary.name))?,
+        );
+    }
+    Ok(AuditedFile { binaries: audited })
+}
+
+fn imports(binary: &Binary) -> Vec<Vec<u8>> {
+    let imports = binary.file.imports().into_iter().flatten().map_while(Result::ok);
+    let names = imports.filter_map(|import| import.name().into_name());
+    let is_macho = binary.file.format() == object::BinaryFormat::MachO;
+    names
+        .map(|name| name.strip_prefix(b"_").filter(|_| is_macho).unwrap_or(name).to_vec())
+        .collect()
+}
