@@ -2,6 +2,7 @@
 
 mod answer;
 mod features;
+pub mod lock;
 pub mod machine;
 pub mod target;
 pub mod terminal;

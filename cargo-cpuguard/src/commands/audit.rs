@@ -8,7 +8,8 @@ use serde::Serialize;
 
 use crate::analysis::audit_file::{self, Options};
 use crate::analysis::findings::AuditedFile;
-use crate::{project, release};
+use crate::project::{self, Purpose};
+use crate::release;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -28,6 +29,8 @@ pub struct Report {
     pub passed: bool,
     #[serde(serialize_with = "AuditedFile::serialize_all")]
     pub files: Vec<AuditedFile>,
+    /// The user's own builds, where they differ from the tool's.
+    pub not_audited: Vec<String>,
     #[serde(skip)]
     pub is_detailed: bool,
 }
@@ -40,16 +43,19 @@ pub fn run(arguments: Arguments) -> Result<Report> {
         let baseline = baseline.as_deref().map(|text| (text, "--baseline"));
         audit_file::audit(&inputs, baseline, settings, options)
     };
-    let mut files = Vec::new();
+    let (mut files, mut not_audited) = (Vec::new(), Vec::new());
     if paths.is_empty() {
         let project = project.open()?;
-        for artifact in project.build(&mut project.cargo(&["build"]), false)? {
+        let work = project.lock(Purpose::Check)?;
+        for artifact in project.build(&mut project.cargo(&work, &["build"])?, false)? {
             files.push(audit(&artifact.path, &project.settings(Some(&artifact.package))?)?);
+            let others = project.differing_builds(&work, &artifact.path);
+            not_audited.extend(others.iter().map(|path| path.display().to_string()));
         }
     } else {
         let settings = project.settings()?;
         files = paths.iter().map(|path| audit(path, &settings)).collect::<Result<_>>()?;
     }
     let passed = files.iter().all(AuditedFile::passed);
-    Ok(Report { passed, files, is_detailed: options.details })
+    Ok(Report { passed, files, not_audited, is_detailed: options.details })
 }

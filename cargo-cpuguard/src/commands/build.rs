@@ -9,6 +9,7 @@ use serde::Serialize;
 use crate::analysis::audit_file::Options;
 use crate::analysis::findings::AuditedFile;
 use crate::packaging::list::Entry;
+use crate::packaging::staging::Staging;
 use crate::packaging::{builder, out_dir, variant};
 use crate::project;
 
@@ -44,20 +45,15 @@ pub fn run(arguments: Arguments) -> Result<Report> {
     let arch = Arch::of_triple(&project.target);
     ensure!(arch != Arch::Other, "cpuguard cannot check the CPU on {}", project.target);
     let variants = variant::ordered(arch, &arguments.variants)?;
-    let work = project.metadata.target_directory.as_std_path().join("cpuguard");
-    let folder = arguments.out_dir.unwrap_or_else(|| work.join(&project.target));
-    std::fs::create_dir_all(&work)?;
-    let staging = tempfile::tempdir_in(&work)?;
-    let (list, audit) =
-        builder::build(&project, &work, &variants, staging.path(), arguments.audit)?;
+    let folder = arguments.out_dir.unwrap_or_else(|| project.tools_folder().join(&project.target));
+    let cannot_write = || format!("cannot write to {}", folder.display());
+    out_dir::prepare(&folder, &project.target).with_context(cannot_write)?;
+
+    let staging = Staging::lock(&project)?;
+    let (list, audit) = builder::build(&project, &variants, &staging, arguments.audit)?;
     let passed = audit.iter().all(AuditedFile::passed);
     if passed {
-        std::fs::write(
-            staging.path().join("variants.json"),
-            serde_json::to_string_pretty(&list)? + "\n",
-        )?;
-        out_dir::install(staging.path(), &folder)
-            .with_context(|| format!("cannot write to {}", folder.display()))?;
+        out_dir::install(&staging.path, &list, &folder).with_context(cannot_write)?;
     }
     Ok(Report {
         target: list.target,

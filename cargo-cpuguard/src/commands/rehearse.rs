@@ -10,7 +10,7 @@ use serde::{Serialize, Serializer};
 
 use crate::base::Answer;
 use crate::binary::allowed::AllowedFeatures;
-use crate::project;
+use crate::project::{self, Purpose};
 use crate::rehearsal::emulator::{Emulator, Run};
 use crate::rehearsal::models::{self, Role};
 use crate::rehearsal::program;
@@ -76,8 +76,9 @@ pub fn run(mut arguments: Arguments) -> Result<Report> {
         programs.push(rehearse(file, None, &project.settings()?, &arguments)?);
     } else {
         let project = project.open()?;
-        let mut cargo =
-            project.cargo(if arguments.tests { &["test", "--no-run"] } else { &["build"] });
+        let work = project.lock(Purpose::Check)?;
+        let words: &[_] = if arguments.tests { &["test", "--no-run"] } else { &["build"] };
+        let mut cargo = project.cargo(&work, words)?;
         let mut built = project.build(&mut cargo, arguments.tests)?;
         built.retain(|artifact| artifact.is_executable);
         ensure!(!built.is_empty(), "the package builds no program; `--tests` runs its tests");

@@ -1,6 +1,5 @@
 //! Builds and audits each variant, into a staging folder.
 
-use std::fs;
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
@@ -9,6 +8,7 @@ use cpuguard_rt::Arch;
 
 use super::flags::flags;
 use super::list::{Entry, List};
+use super::staging::Staging;
 use super::variant::Variant;
 use crate::analysis::audit_file::{self, Options};
 use crate::analysis::findings::AuditedFile;
@@ -21,19 +21,17 @@ const NEXT_VARIANT_VARIABLE: &str = "CPUGUARD_NEXT_VARIANT";
 /// The audits are empty on an architecture whose code cannot be read.
 pub fn build(
     project: &Project,
-    work: &Path,
     variants: &[Variant],
-    staging: &Path,
+    staging: &Staging,
     options: Options,
 ) -> Result<(List, Vec<AuditedFile>)> {
     let arch = Arch::of_triple(&project.target);
     let extension = if project.target.contains("windows") { ".exe" } else { "" };
-    let mut list = List { target: project.target.clone(), variants: Vec::new() };
+    let mut list = List::new(&project.target);
     let mut audits = Vec::new();
     for (at, Variant { baseline, suffix }) in variants.iter().enumerate() {
         let next = variants.get(at + 1).map(|next| next.suffix.as_str());
-        let mut cargo = project.cargo(&["build"]);
-        cargo.arg("--target-dir").arg(work.join("build"));
+        let mut cargo = project.cargo(&staging.work, &["build"])?;
         cargo
             .env_remove("RUSTFLAGS")
             .env_remove(NEXT_VARIANT_VARIABLE)
@@ -54,9 +52,8 @@ pub fn build(
                 requires: chained_requirement(&program.path, fallback.as_deref())?,
                 fallback: fallback.map(|name| name + extension),
             });
-            let staged = staging.join(&file);
-            fs::copy(&program.path, &staged)
-                .with_context(|| format!("cannot write {}", staged.display()))?;
+            list.ensure_distinct_files()?;
+            let staged = staging.add(&program.path, &file)?;
             if matches!(arch, Arch::X86_64 | Arch::Aarch64) {
                 let mut inputs = release::open(&staged)?;
                 inputs.iter_mut().for_each(|input| input.name.clone_from(&file));

@@ -4,4 +4,5 @@ pub mod builder;
 mod flags;
 pub mod list;
 pub mod out_dir;
+pub mod staging;
 pub mod variant;

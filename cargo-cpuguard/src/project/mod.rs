@@ -1,12 +1,16 @@
 //! The Cargo package that a command works on.
 
-use std::io::BufReader;
+mod work_folder;
+
+use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, anyhow, ensure};
 use cargo_metadata::{Message, Metadata, MetadataCommand, PackageId};
 use cpuguard_build::internal::Settings;
+
+pub use work_folder::{Purpose, WorkFolder};
 
 #[derive(clap::Args, Default)]
 #[group(id = "cargo")]
@@ -46,7 +50,7 @@ pub struct Arguments {
 
 pub struct Project {
     arguments: Arguments,
-    pub metadata: Metadata,
+    metadata: Metadata,
     configuration: cargo_config2::Config,
     pub target: String,
 }
@@ -116,8 +120,31 @@ impl Project {
         Ok(self.configuration.rustflags(self.target.as_str())?.unwrap_or_default().flags)
     }
 
+    pub fn tools_folder(&self) -> PathBuf {
+        work_folder::tools_folder(self.metadata.target_directory.as_ref())
+    }
+
+    pub fn lock(&self, purpose: Purpose) -> Result<WorkFolder> {
+        WorkFolder::lock(self.metadata.target_directory.as_ref(), purpose)
+    }
+
+    /// The user's own builds of an artifact in `work`, if their bytes are not the same as its.
+    pub fn differing_builds(&self, work: &WorkFolder, artifact: &Path) -> Vec<PathBuf> {
+        let Ok(with_triple) = artifact.strip_prefix(&work.path) else { return Vec::new() };
+        // Without `--target`, Cargo leaves the triple out of the path.
+        let is_host = self.configuration.host_triple().is_ok_and(|host| host == self.target);
+        let without_triple = with_triple.strip_prefix(&self.target).ok().filter(|_| is_host);
+        let size = |path: &Path| fs::metadata(path).map(|metadata| metadata.len()).ok();
+        let differs = |own: &PathBuf| {
+            size(own) != size(artifact) || fs::read(own).ok() != fs::read(artifact).ok()
+        };
+        let places = [with_triple].into_iter().chain(without_triple);
+        let builds = places.map(|place| self.metadata.target_directory.as_std_path().join(place));
+        builds.filter(|own| own.is_file() && differs(own)).collect()
+    }
+
     /// Always with `--target`, which keeps the flags away from build scripts.
-    pub fn cargo(&self, words: &[&str]) -> Command {
+    pub fn cargo(&self, work: &WorkFolder, words: &[&str]) -> Result<Command> {
         let Arguments {
             manifest_path,
             package,
@@ -151,16 +178,16 @@ impl Project {
             ("--offline", offline),
         ];
         command.args(switches.iter().filter(|(_, is_on)| **is_on).map(|(switch, _)| switch));
-        command
+        work.confine(&mut command)?;
+        Ok(command)
     }
 
     /// Runs a command from [`Project::cargo`]. With `tests`, it returns the tests and nothing else.
     pub fn build(&self, cargo: &mut Command, tests: bool) -> Result<Vec<Artifact>> {
-        let mut child = cargo.stdout(Stdio::piped()).spawn().context("cannot run Cargo")?;
+        let output = cargo.stderr(Stdio::inherit()).output().context("cannot run Cargo")?;
+        ensure!(output.status.success(), "the build failed");
         let mut artifacts = Vec::new();
-        for message in Message::parse_stream(BufReader::new(
-            child.stdout.take().context("Cargo has no output")?,
-        )) {
+        for message in Message::parse_stream(&output.stdout[..]) {
             let Message::CompilerArtifact(built) = message? else { continue };
             let is_shared = |path: &&cargo_metadata::camino::Utf8PathBuf| {
                 built.target.is_cdylib() && matches!(path.extension(), Some("so" | "dll" | "dylib"))
@@ -180,7 +207,6 @@ impl Project {
                 });
             }
         }
-        ensure!(child.wait()?.success(), "the build failed");
         ensure!(
             !artifacts.is_empty(),
             "the package builds no {}",

@@ -14,6 +14,11 @@ const LONGEST_NAME: usize = 60;
 
 pub fn write(report: &Report, page: &mut Page) {
     report.files.iter().for_each(|file| write_file(file, report.is_detailed, page));
+    for file in &report.not_audited {
+        page.line(format!(
+            "Your own build differs, and was not audited. To audit it: cargo cpuguard audit {file}"
+        ));
+    }
 }
 
 pub fn write_file(file: &AuditedFile, is_detailed: bool, page: &mut Page) {

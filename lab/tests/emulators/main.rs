@@ -1,6 +1,7 @@
 //! The tests that need what `lab/install` installs. `lab/run` runs them.
 
 mod audit;
+mod background;
 mod baselines;
 mod builds;
 mod cross;
@@ -8,10 +9,12 @@ mod fallback;
 mod fuzz;
 mod host;
 mod libraries;
+mod out_dir;
 mod packages;
 mod release;
 mod toolchains;
 mod windows;
+mod work_folders;
 mod x86;
 
 use std::path::Path;

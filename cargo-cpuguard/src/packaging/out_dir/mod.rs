@@ -1,0 +1,67 @@
+//! Changes the user's folder all at once, or not at all.
+//!
+//! [`plan`] checks everything first. [`exchange`] then swaps in a whole new folder where it can,
+//! and elsewhere [`journal`] replaces the files one by one, in a way that can be undone.
+
+#[cfg_attr(not(any(target_os = "linux", target_os = "macos")), path = "no_exchange.rs")]
+mod exchange;
+mod journal;
+#[cfg_attr(windows, path = "lock_windows.rs")]
+mod lock;
+mod plan;
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+
+use super::list::List;
+use lock::FolderLock;
+use plan::Plan;
+
+/// Undoes an interrupted run, and finds what can be found wrong before a long build.
+pub fn prepare(folder: &Path, target: &str) -> Result<()> {
+    if folder.exists() {
+        let (folder, _lock) = take(folder)?;
+        plan::existing_list(&folder, target)?;
+    }
+    Ok(())
+}
+
+/// Puts the files that `built` lists, which are in `staging`, into `folder`.
+pub fn install(staging: &Path, built: &List, folder: &Path) -> Result<()> {
+    let (folder, lock) = take(folder)?;
+    ensure!(!folder.starts_with(staging.canonicalize()?), "the build itself uses that folder");
+    let plan = Plan::new(staging, built, &folder)?;
+    // A shell that is in the folder would be left in the old one.
+    let is_in_use = Path::new(".").canonicalize().is_ok_and(|here| here.starts_with(&folder));
+    let may_exchange = lock.covers_parent() && !plan.has_other_files && !is_in_use;
+    // An exchange that fails has changed nothing.
+    if may_exchange && exchange::apply(&plan, &folder).is_ok() {
+        return Ok(());
+    }
+    journal::apply(&plan, &folder)
+}
+
+/// The folder's real path, locked, and with nothing left of an interrupted run.
+fn take(folder: &Path) -> Result<(PathBuf, FolderLock)> {
+    let folder = resolve(&std::path::absolute(folder)?)?;
+    ensure!(folder.is_dir() || !folder.exists(), "it is not a folder");
+    let lock = FolderLock::acquire(&folder)?;
+    if lock.covers_parent() {
+        exchange::clean_up(&folder);
+    }
+    journal::roll_back(&folder).context("cannot undo an interrupted run")?;
+    Ok((folder, lock))
+}
+
+/// Follows links, so that every name of a folder leads to one lock, and no link is replaced.
+fn resolve(folder: &Path) -> Result<PathBuf> {
+    match (folder.parent(), folder.file_name()) {
+        (Some(parent), Some(name)) if !folder.exists() => {
+            fs::create_dir_all(parent)?;
+            Ok(parent.canonicalize()?.join(name))
+        }
+        _ => Ok(folder.canonicalize()?),
+    }
+}
