@@ -65,3 +65,34 @@ fn resolve(folder: &Path) -> Result<PathBuf> {
         _ => Ok(folder.canonicalize()?),
     }
 }
+
+/// The lab tests much more, but on Linux alone.
+#[test]
+fn installs_at_once_all_land_and_leave_nothing_else() {
+    let root = tempfile::tempdir().unwrap();
+    let folder = root.path().join("dist");
+    let install_as = |program: &str, version: u8| {
+        let staging = tempfile::tempdir().unwrap();
+        fs::write(staging.path().join(program), [version]).unwrap();
+        let mut built = List::new("target");
+        built.variants.push(super::list::Entry {
+            program: program.to_owned(),
+            file: program.to_owned(),
+            baseline: String::new(),
+            requires: Vec::new(),
+            fallback: None,
+        });
+        install(staging.path(), &built, &folder).unwrap();
+    };
+    let programs = ["a", "b", "c", "d"];
+    std::thread::scope(|scope| {
+        for program in programs {
+            scope.spawn(move || (0..=5).for_each(|version| install_as(program, version)));
+        }
+    });
+    let list = List::read(&folder).unwrap().unwrap();
+    for program in programs {
+        assert!(list.has_file(program) && fs::read(folder.join(program)).unwrap() == [5]);
+    }
+    assert_eq!([root.path(), &folder].map(|path| fs::read_dir(path).unwrap().count()), [1, 5]);
+}
