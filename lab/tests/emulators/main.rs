@@ -8,6 +8,7 @@ mod cross;
 mod fallback;
 mod fuzz;
 mod host;
+mod json;
 mod libraries;
 mod out_dir;
 mod packages;
