@@ -1,19 +1,28 @@
 //! The inside of `cargo cpuguard`, a library only so that its tests can reach it. Nothing is stable.
+//!
+//! Each module uses only those above it.
 
 #![doc(hidden)]
 #![deny(unsafe_code)]
 
-mod audit;
-pub mod cli;
-mod code;
-mod host;
-pub mod input;
-mod inspect;
-mod limit;
-mod output;
-pub mod pasted;
+mod base;
+
 mod project;
-pub mod records;
-mod rehearse;
-mod symbols;
-mod variants;
+
+pub mod release;
+
+pub mod binary;
+
+pub mod pasted;
+
+mod analysis;
+
+mod rehearsal;
+
+mod packaging;
+
+mod commands;
+
+mod report;
+
+pub mod cli;

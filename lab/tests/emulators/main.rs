@@ -1,6 +1,7 @@
 //! The tests that need what `lab/install` installs. `lab/run` runs them.
 
 mod audit;
+mod background;
 mod baselines;
 mod builds;
 mod cross;
@@ -9,24 +10,27 @@ mod exports;
 mod fallback;
 mod fuzz;
 mod host;
+mod json;
 mod libraries;
 mod loaders;
 mod modules;
+mod out_dir;
 mod packages;
 mod pairs;
 mod release;
 mod toolchains;
 mod windows;
+mod work_folders;
 mod x86;
 
 use std::path::Path;
 
-use cargo_cpuguard::{input, records};
+use cargo_cpuguard::binary::records;
 use cpuguard_lab::tools::tool;
 
 /// One field of each record in a file.
 fn recorded(file: &Path, key: &str) -> Vec<String> {
-    let inputs = input::open(file).unwrap();
+    let inputs = cargo_cpuguard::release::open(file).unwrap();
     let binaries = inputs.iter().flat_map(|input| input.binaries().unwrap());
     binaries
         .flat_map(|binary| records::read(&binary).unwrap())
