@@ -3,7 +3,7 @@
 #[cfg(feature = "macros")]
 pub use cpuguard_macros::remember;
 pub use cpuguard_rt::guard::{Guard, Kind, Unguarded, entry};
-pub use cpuguard_rt::platform::gate::{Plan, plan, returned::Returned};
+pub use cpuguard_rt::platform::gate::{Plan, plan};
 pub use cpuguard_rt::platform::hook::INSTALLED;
 pub use cpuguard_rt::requirement::options::{Architectures, Options, checked};
 pub use cpuguard_rt::requirement::{Declaration, Requirement};

@@ -24,8 +24,7 @@ macro_rules! __export {
         ($plan:expr) [$($message:ident)?] $($options:tt)*
     ) => {
         $crate::__guard!(Export {
-            static CPUGUARD_VALUE: $crate::__private::Returned<$result> =
-                $crate::__private::Returned::new(const { $value });
+            const CPUGUARD_VALUE: $result = $value;
             #[allow(dead_code)]
             const CPUGUARD_PLAN: $crate::__private::Plan = $plan;
             $crate::__private::gate!(

@@ -42,8 +42,7 @@ pub fn expand(mut options: Options, mut item: Item) -> Result<TokenStream> {
     };
 
     let (facade, result) = (&options.facade, result.unwrap_or_else(|| quote!(())));
-    let fields = fields::of(&value).into_iter().enumerate();
-    let fields = fields.map(|(at, field)| field.describe(facade, &result, at));
+    let fields = fields::describe(&fields::of(&value), facade, &result);
     let whole = quote!(#facade::__private::field!(#result;));
     let at_value = located(facade, start_of(&value));
     let plan =

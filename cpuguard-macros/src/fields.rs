@@ -1,5 +1,5 @@
-//! Finds the fields that an `or_return` value writes out. x86-64 needs their types to choose its
-//! registers, and only a field's path lets the expansion name its type.
+//! Finds the fields that an `or_return` value writes out. The gate needs their types to choose
+//! its registers, and only a field's path lets the expansion name its type.
 
 use proc_macro2::{Literal, TokenStream, TokenTree};
 use quote::{ToTokens, quote};
@@ -10,10 +10,17 @@ use crate::tokens::{expression, list, with_tokens};
 
 pub struct Field {
     /// Such as `a.0`.
-    pub path: TokenStream,
+    path: TokenStream,
     value: TokenStream,
-    /// `Name { field: value }` is also how a union is written. This is that name and that field.
-    only_member_of: Option<(TokenStream, TokenStream)>,
+    /// `Name { field: value }` is also how a union is written.
+    only_member_of: Vec<Owner>,
+}
+
+struct Owner {
+    name: TokenStream,
+    member: TokenStream,
+    /// Where it is in the whole value, such as `.a`.
+    parent: TokenStream,
 }
 
 /// A struct expression with every field.
@@ -31,47 +38,51 @@ pub fn of(value: &TokenStream) -> Vec<Field> {
     let (mut found, may_be_union) = (Vec::new(), has_braces && fields.len() == 1);
     for (member, value) in fields {
         let mut inner = of(&value);
-        for field in &mut inner {
-            let rest = &field.path;
-            field.path = quote!(#member . #rest);
+        for Field { path, only_member_of, .. } in &mut inner {
+            *path = quote!(#member . #path);
+            for Owner { parent, .. } in only_member_of {
+                *parent = quote!(. #member #parent);
+            }
         }
         if inner.is_empty() {
-            inner.push(Field { path: member.clone(), value, only_member_of: None });
+            inner.push(Field { path: member.clone(), value, only_member_of: Vec::new() });
         }
         for field in inner.iter_mut().filter(|_| may_be_union) {
-            field.only_member_of = Some((name.clone(), member.clone()));
+            let (name, member, parent) = (name.clone(), member.clone(), TokenStream::new());
+            field.only_member_of.push(Owner { name, member, parent });
         }
         found.append(&mut inner);
     }
     found
 }
 
-impl Field {
-    /// The expression that describes it, as the field at `position` of the type `whole`.
-    pub fn describe(
-        &self,
-        facade: &TokenStream,
-        whole: &TokenStream,
-        position: usize,
-    ) -> TokenStream {
-        let path = &self.path;
+/// The expression that describes each field of the type `whole`.
+pub fn describe(fields: &[Field], facade: &TokenStream, whole: &TokenStream) -> Vec<TokenStream> {
+    let leading_floats = fields.iter().take_while(|field| has_float(field.value.clone())).count();
+    let describe = |(position, Field { path, only_member_of, .. }): (usize, &Field)| {
         let field = quote!(#facade::__private::field!(#whole; #path));
-        match &self.only_member_of {
-            None => field,
-            // It matters only for a leading float. rustc rejects this pattern for a union.
-            Some((name, member)) if position == 0 && self.looks_like_a_float() => {
-                quote!({ let _ = |value| { let #name { #member: _, .. } = value; }; #field })
+        match &only_member_of[..] {
+            [] => field,
+            // It matters only before the first integer. rustc rejects this pattern for a union.
+            owners if position < leading_floats => {
+                let patterns = owners.iter().map(|Owner { name, member, parent }| {
+                    quote!(let #name { #member: _, .. } = (*whole) #parent;)
+                });
+                quote!({ let _ = |whole: &#whole| { #(#patterns)* }; #field })
             }
-            Some(_) => quote!(#field.or_union()),
+            _ => quote!(#field.or_union()),
         }
-    }
+    };
+    fields.iter().enumerate().map(describe).collect()
+}
 
-    fn looks_like_a_float(&self) -> bool {
-        self.value.clone().into_iter().any(|token| match token {
-            TokenTree::Ident(name) => name == "f32" || name == "f64",
-            other => syn::parse2::<syn::LitFloat>(other.into()).is_ok(),
-        })
-    }
+/// A wrong answer can only make a value fail to compile.
+fn has_float(value: TokenStream) -> bool {
+    value.into_iter().any(|token| match token {
+        TokenTree::Ident(name) => name == "f32" || name == "f64",
+        TokenTree::Group(group) => has_float(group.stream()),
+        other => syn::parse2::<syn::LitFloat>(other.into()).is_ok(),
+    })
 }
 
 fn written(input: ParseStream) -> Result<Written> {

@@ -53,7 +53,9 @@ impl Platform {
 
     pub fn cfgs(&self) -> Vec<String> {
         let Platform { arch, os, cpu, hook } = self;
-        let has_assembly = *hook != "none" && (arch == "x86_64" || arch == "aarch64");
+        let is_little_endian = variable("CARGO_CFG_TARGET_ENDIAN") == "little";
+        let has_assembly =
+            *hook != "none" && is_little_endian && (arch == "x86_64" || arch == "aarch64");
         let gate = if has_assembly { arch } else { "plain" };
         let mut cfgs = vec![
             format!("guard_os={os:?}"),

@@ -62,7 +62,9 @@ impl Project {
 
     /// A copy of a folder of the repository, whose manifest is under `examples` or `benches`.
     pub fn copy_of(path: &str) -> Project {
-        let project = Project::new(&path.replace('/', "-"));
+        // Tests run side by side, each in a thread that is named after it.
+        let user = std::thread::current().name().unwrap_or_default().replace("::", "-");
+        let project = Project::new(&format!("{}-{user}", path.replace('/', "-")));
         fs::remove_dir_all(&project.folder).unwrap();
         tools::copy_folder(&repository().join(path), &project.folder);
         let manifest = fs::read_to_string(project.folder.join("Cargo.toml")).unwrap();

@@ -2,25 +2,12 @@
 
 use cpuguard_rt::platform::{ARCH, cpu, os};
 use cpuguard_rt::verdict::Overrides;
-use cpuguard_rt::{Arch, Machine, Requirement, Set, judge, query};
+use cpuguard_rt::{Arch, Machine, Requirement, Set, Verdict, judge, query};
 
-/// The required features that a machine is not known to have.
-pub struct Verdict {
-    pub missing: Set,
-    pub unknown: Set,
-}
-
-impl Verdict {
-    pub fn surely_runs(&self) -> bool {
-        self.missing.is_empty() && self.unknown.is_empty()
-    }
-}
-
-/// The tool's only way to hold a requirement against a machine, so that it agrees with the guard.
+/// The guard's own verdict, for a requirement that was read from a record.
 pub fn verdict(arch: Arch, required: Set, machine: Machine) -> Verdict {
-    let needs = Requirement { required, ..Requirement::default() };
-    let missing = judge(arch, &needs, machine, &Overrides::default()).missing;
-    Verdict { missing, unknown: required - machine.present - missing }
+    let requirement = Requirement { required, ..Requirement::default() };
+    judge(arch, &requirement, machine, &Overrides::default())
 }
 
 /// This machine, as a guard would see it.

@@ -1,8 +1,8 @@
 //! What a target triple guarantees.
 
 use cpuguard_build::internal::Compiler;
-use cpuguard_rt::machine::apple::APPLE_M1;
 use cpuguard_rt::feature::x86;
+use cpuguard_rt::machine::apple::APPLE_M1;
 use cpuguard_rt::{Arch, Set};
 
 /// rustc for the target that a record names. It would take a path for a file to read.

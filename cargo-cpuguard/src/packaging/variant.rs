@@ -2,7 +2,7 @@
 
 use anyhow::{Result, anyhow, bail, ensure};
 use cpuguard_build::internal::Baseline;
-use cpuguard_rt::spec::next_word;
+use cpuguard_rt::feature::next_word;
 use cpuguard_rt::{Arch, Set};
 
 pub struct Variant {

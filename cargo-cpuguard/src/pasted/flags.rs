@@ -3,50 +3,16 @@
 use std::collections::HashSet;
 
 use anyhow::{Result, bail};
-use cpuguard_rt::machine::hwcap;
+use cpuguard_rt::feature::probe::since;
+use cpuguard_rt::feature::{aarch64, riscv, x86};
 use cpuguard_rt::machine::Label;
-use cpuguard_rt::feature::{riscv, x86};
+use cpuguard_rt::machine::hwcap;
 use cpuguard_rt::{Arch, Machine, Set};
 
 use super::fields::Field;
 
-/// What `/proc/cpuinfo` leaves out, whatever the CPU has.
-const NOT_LISTED_BY_LINUX: Set = {
-    use x86::*;
-    Set::all(&[
-        AMX_AVX512,
-        AMX_COMPLEX,
-        AMX_FP16,
-        AMX_FP8,
-        AMX_MOVRS,
-        AMX_TF32,
-        AMX_TRANSPOSE,
-        APXF,
-        AVX10_1,
-        AVX10_2,
-        AVXIFMA,
-        AVXNECONVERT,
-        AVXVNNIINT8,
-        AVXVNNIINT16,
-        KL,
-        MOVRS,
-        SHA512,
-        SM3,
-        SM4,
-        WIDEKL,
-    ])
-};
-
-/// Linux's names for the bits of `AT_HWCAP` and `AT_HWCAP2`, in order (`arch/arm64/kernel/cpuinfo.c`).
-const ARM_HWCAPS: [&str; 2] = [
-    "fp asimd evtstrm aes pmull sha1 sha2 crc32 atomics fphp asimdhp cpuid asimdrdm jscvt fcma lrcpc dcpop \
-     sha3 sm3 sm4 asimddp sha512 sve asimdfhm dit uscat ilrcpc flagm ssbs sb paca pacg",
-    "dcpodp sve2 sveaes svepmull svebitperm svesha3 svesm4 flagm2 frint svei8mm svef32mm svef64mm svebf16 i8mm \
-     bf16 dgh rng bti mte ecv afp rpres mte3 sme smei16i64 smef64f64 smei8i32 smef16f32 smeb16f32 smef32f32 \
-     smefa64 wfxt ebf16 sveebf16 cssc rprfm sve2p1 sme2 sme2p1 smei16i32 smebi32i32 smeb16b16 smef16f16 mops hbc \
-     sveb16b16 lrcpc3 lse128 fpmr lut faminmax f8cvt f8fma f8dp4 f8dp2 f8e4m3 f8e5m2 smelutv2 smef8f16 smef8f32 \
-     smesf8fma smesf8dp4 smesf8dp2 poe",
-];
+/// Words of Linux's list for Arm that are no feature of the table, but hold the name of one.
+const OTHER_HWCAPS: [&str; 4] = ["svei8mm", "svebf16", "ebf16", "sveebf16"];
 
 /// `is_cut` says that the text stops in the middle of a line.
 pub fn machine(fields: &[Field], is_cut: bool) -> Result<(Arch, Machine)> {
@@ -125,9 +91,7 @@ fn words(field: &Field) -> HashSet<String> {
         if let Some(last) = words.last_mut() {
             let completes = |first: &String| {
                 let whole = format!("{last}{first}");
-                is_known(&whole)
-                    || whole == "hypervisor"
-                    || ARM_HWCAPS.iter().any(|names| names.split(' ').any(|name| name == whole))
+                is_known(&whole) || whole == "hypervisor" || OTHER_HWCAPS.contains(&whole.as_str())
             };
             *last += &next.next_if(completes).unwrap_or_default();
         }
@@ -160,7 +124,7 @@ fn intel(words: &HashSet<String>, fields: &[Field]) -> Machine {
                 - extended.when(has_label("machdep.cpu.extfeatures"))
                 - structured.when(has_label("machdep.cpu.leaf7_features"))
         }
-        false => NOT_LISTED_BY_LINUX,
+        false => x86::UNLISTED,
     };
     machine.absent = table.dependants(table.all() - unlisted - machine.present) - machine.present;
     machine.hypervisor =
@@ -170,16 +134,13 @@ fn intel(words: &HashSet<String>, fields: &[Field]) -> Machine {
 
 fn arm(words: &HashSet<String>) -> Machine {
     let table = Arch::Aarch64.table();
-    let mut hwcaps = ARM_HWCAPS.map(|names| {
-        names
-            .split_whitespace()
-            .zip(0..)
-            .filter(|(name, _)| words.contains(*name))
-            .fold(0, |bits, (_, bit)| bits | 1u64 << bit)
-    });
-    // A list in rustc's names has one word where Linux has two.
+    // Where Linux has two words for a feature it takes both. A list in rustc's names has one.
     let is_from_linux = words.contains("asimd");
-    for row in features_named(Arch::Aarch64, words).when(!is_from_linux).rows() {
+    let partial = (aarch64::LINUX_NAMES.iter())
+        .filter(|(_, names)| is_from_linux && !names.iter().all(|name| words.contains(*name)));
+    let partial: Set = partial.map(|(feature, _)| *feature).collect();
+    let mut hwcaps = [0; 2];
+    for row in (features_named(Arch::Aarch64, words) - partial).rows() {
         if let Some(word) = hwcaps.get_mut(usize::from(table.probes[row].word)) {
             *word |= table.probes[row].mask();
         }
@@ -187,7 +148,7 @@ fn arm(words: &HashSet<String>) -> Machine {
     let decode = |kernel| {
         hwcap::features(Arch::Aarch64, [Some(hwcaps[0]), Some(hwcaps[1]), None, None], kernel)
     };
-    decode(oldest_kernel(Arch::Aarch64, decode(0).present).max(cpuguard_rt::feature::probe::since(4, 4)))
+    decode(oldest_kernel(Arch::Aarch64, decode(0).present).max(since(4, 4)))
 }
 
 /// The text does not name its kernel, which is at least as new as the features that it lists.
@@ -208,6 +169,7 @@ fn risc_v(isa: &str) -> Machine {
             *word |= probe.mask();
         }
     }
+    words[0] |= if listed.meets(riscv::V) { hwcap::VECTORS_ENABLED } else { 0 };
     let kernel = oldest_kernel(Arch::Riscv64, listed);
     let mut machine =
         hwcap::features(Arch::Riscv64, [Some(words[0]), None, Some(words[2]), None], kernel);

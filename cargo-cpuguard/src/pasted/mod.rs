@@ -9,8 +9,8 @@ use std::io::Read;
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
-use cpuguard_rt::machine::{apple, x86};
 use cpuguard_rt::machine::Label;
+use cpuguard_rt::machine::{apple, x86};
 use cpuguard_rt::{Arch, Machine};
 
 use fields::Field;

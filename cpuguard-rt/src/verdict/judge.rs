@@ -15,6 +15,12 @@ pub struct Verdict {
     pub simulated: bool,
 }
 
+impl Verdict {
+    pub fn surely_runs(&self) -> bool {
+        (self.missing | self.unknown).is_empty()
+    }
+}
+
 #[inline(always)]
 pub fn judge(
     arch: Arch,

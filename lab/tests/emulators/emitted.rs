@@ -4,10 +4,10 @@ use std::collections::{BTreeSet, HashSet};
 use std::path::Path;
 use std::process::Command;
 
-use cpuguard_build::internal::Compiler;
+use cpuguard_build::internal::{Compiler, Probed};
 use cpuguard_lab::tools::{AARCH64, lab, llvm};
 use cpuguard_lab::{Project, Run};
-use cpuguard_rt::feature::x86;
+use cpuguard_rt::feature::{aarch64, x86};
 use cpuguard_rt::{Arch, Set};
 use object::{Object, ObjectSection, SectionKind};
 
@@ -44,7 +44,7 @@ const SAMPLE: &str = r#"#![no_std]
     }"#;
 
 /// Gives `beyond` the sample's object for each CPU, and all that a machine that passes has.
-fn each_cpu(target: &str, beyond: impl Fn(&Path, Set) -> BTreeSet<String>) {
+fn each_cpu(target: &str, beyond: impl Fn(&Path, &Probed, Set) -> BTreeSet<String>) {
     let project = Project::new(&format!("emitted-{target}")).file("sample.rs", SAMPLE);
     let compiler = Compiler { command: vec![lab("rust/bin/rustc").into()], target: target.into() };
     let listing = compiler.print("target-cpus", &[]).unwrap();
@@ -72,7 +72,7 @@ fn each_cpu(target: &str, beyond: impl Fn(&Path, Set) -> BTreeSet<String>) {
         let built = rustc.arg(project.folder.join("sample.rs")).arg("-o").arg(&object).run();
         if !built.stderr.contains("64-bit code requested") {
             built.succeeds();
-            let found = beyond(&object, probed.given | probed.required());
+            let found = beyond(&object, &probed, probed.given | probed.required());
             excess.extend((!found.is_empty()).then(|| format!("{cpu}: {found:?}")));
         }
     }
@@ -82,7 +82,7 @@ fn each_cpu(target: &str, beyond: impl Fn(&Path, Set) -> BTreeSet<String>) {
 #[test]
 fn on_x86_64() {
     let always = ["INTEL", "X64", "CMOV", "MULTIBYTENOP"];
-    each_cpu("x86_64-unknown-linux-gnu", |object, allowed| {
+    each_cpu("x86_64-unknown-linux-gnu", |object, _, allowed| {
         let bytes = std::fs::read(object).unwrap();
         let listing = llvm("objdump").arg("-d").arg(object).run().stdout;
         let (file, mut found) = (object::File::parse(&*bytes).unwrap(), BTreeSet::new());
@@ -117,7 +117,10 @@ fn on_aarch64() {
         "rcpc2" => "rcpc-immo",
         same => same,
     };
-    each_cpu(AARCH64, |object, allowed| {
+    each_cpu(AARCH64, |object, probed, allowed| {
+        // SME2 adds a few instructions to SVE2. They work where Linux hides SME, as it often does,
+        // so a machine that does not report it cannot be refused.
+        let allowed = allowed | (probed.enabled & aarch64::SME2).when(allowed.meets(aarch64::SVE2));
         let features = Vec::from_iter(Arch::Aarch64.table().names(allowed).map(in_llvm));
         let mut objdump = llvm("objdump");
         objdump.args(["-d", "--mcpu=generic", &format!("--mattr=+{}", features.join(",+"))]);

@@ -5,7 +5,7 @@ use cpuguard_lab::{Project, Run};
 
 /// C's name for each type, Rust's, an `or_return` value, and a C test for that value.
 #[rustfmt::skip]
-const RESULTS: [(&str, &str, &str, &str); 22] = [
+const RESULTS: [(&str, &str, &str, &str); 26] = [
     ("signed char", "i8", "-3", "r == -3"),
     ("double", "f64", "-1.5", "r == -1.5"),
     ("const char *", "*const std::ffi::c_char", "c\"no\".as_ptr()", "r[1] == 'o'"),
@@ -27,6 +27,10 @@ const RESULTS: [(&str, &str, &str, &str); 22] = [
     ("unsigned __int128", "u128", "3 << 64 | 4", "r >> 64 == 3 && (int) r == 4"),
     ("struct __attribute__((aligned(16))) { long long a; double b; }", "Wide", "Wide { a: 1, b: 2.0 }", "r.a == 1 && r.b == 2"),
     ("struct { long long a[40]; char b; }", "S<[i64; 40], u8>", "S { a: [4; 40], b: 5 }", "r.a[39] == 4 && r.b == 5"),
+    ("struct { float a, b; }", "S<f32, f32>", "S { a: 1.0, b: 2.0 }", "r.a == 1 && r.b == 2"),
+    ("struct { float a, b[2]; }", "S<f32, [f32; 2]>", "S { a: 1.0, b: [2.0, 3.0] }", "r.a == 1 && r.b[1] == 3"),
+    ("struct { double a, b[3]; }", "S<Named, [f64; 3]>", "S { a: Named { value: 1.0 }, b: [2.0, 3.0, 4.0] }", "r.a == 1 && r.b[2] == 4"),
+    ("struct { double a[2]; float b; }", "S<[f64; 2], f32>", "S { a: [1.0, 2.0], b: 3.0 }", "r.a[1] == 2 && r.b == 3"),
     ("int", "i32", "fail::<i32, u8>()", "r == -5"),
 ];
 
@@ -95,12 +99,12 @@ fn any_signature() {
     let new = || Project::new("signatures");
     for project in [|| Project::new("signatures").debug(), new] {
         let program = link(project().cpu("x86-64-v3"), "gcc", "libsignatures.so");
-        on("Haswell", &program).prints("244 44");
-        on("Nehalem", &program).prints("0 44");
+        on("Haswell", &program).prints("252 52");
+        on("Nehalem", &program).prints("0 52");
     }
     let program =
         link(new().cpu("x86-64-v3").toolchain(lab("rust-minimum")), "gcc", "libsignatures.so");
-    on("Nehalem", &program).prints("0 44");
+    on("Nehalem", &program).prints("0 52");
     for (target, cpu, old, good) in [
         (AARCH64, "neoverse-n2", "cortex-a72", "neoverse-n2"),
         ("powerpc64le-unknown-linux-gnu", "pwr8", "", "power8"),
@@ -111,21 +115,21 @@ fn any_signature() {
             &format!("{arch}-linux-gnu-gcc"),
             "libsignatures.so",
         );
-        qemu(arch, good, &program).run().prints("244 44");
+        qemu(arch, good, &program).run().prints("252 52");
         if !old.is_empty() {
-            qemu(arch, old, &program).run().prints("0 44");
+            qemu(arch, old, &program).run().prints("0 52");
         }
     }
     // These let the compiler copy and count with instructions of their own.
     for project in [|| Project::new("signatures").debug(), new] {
         let project = project().target(AARCH64).flags("-Ctarget-feature=+sve2,+mops,+cssc");
         let program = link(project, "aarch64-linux-gnu-gcc", "libsignatures.so");
-        qemu("aarch64", "cortex-a72", program).run().prints("0 44");
+        qemu("aarch64", "cortex-a72", program).run().prints("0 52");
     }
     let program =
         link(new().target(MINGW).cpu("x86-64-v2"), "x86_64-w64-mingw32-gcc", "signatures.dll");
-    wine(&program).run().prints("244 44");
-    wine(&program).env("CPUGUARD_SIMULATE", "x86-64").run().prints("0 44");
+    wine(&program).run().prints("252 52");
+    wine(&program).env("CPUGUARD_SIMULATE", "x86-64").run().prints("0 52");
 }
 
 #[test]

@@ -1,8 +1,10 @@
 //! AArch64. disarm64 names each instruction's feature. Registers and targets are in fixed fields
 //! (Arm ARM, "A64 instruction set encoding"), and are read here.
 
+use std::sync::LazyLock;
+
 use cpuguard_rt::Set;
-use cpuguard_rt::feature::aarch64::*;
+use cpuguard_rt::feature::aarch64::{DECODED, LSE, PACA, RCPC, RCPC2, SHA3};
 use disarm64::{InsnDisplay, InsnOpcode};
 use disarm64_defn::InsnFeatureSet as Listed;
 
@@ -47,6 +49,20 @@ impl Word {
     }
 }
 
+/// The rows that each of the disassembler's features stands for.
+static ROWS: LazyLock<Vec<Set>> = LazyLock::new(|| {
+    let mut rows = Vec::new();
+    for (feature, names) in DECODED {
+        for name in *names {
+            let at =
+                name.parse::<Listed>().expect("the table has the disassembler's names") as usize;
+            rows.resize(rows.len().max(at + 1), Set::EMPTY);
+            rows[at] |= *feature;
+        }
+    }
+    rows
+});
+
 fn features(word: Word) -> Option<Set> {
     // Hints are NOPs on older CPUs, and these groups of common instructions have no newer members
     // but for tags and CSSC's minimum and maximum.
@@ -58,57 +74,12 @@ fn features(word: Word) -> Option<Set> {
     if is_plain {
         return Some(Set::EMPTY);
     }
-    Some(match disarm64::decoder::decode(word.0)?.definition().feature_set {
-        Listed::AES => AES,
-        Listed::BFLOAT16 => BF16,
-        Listed::BFLOAT16_SVE => BF16 | SVE,
-        Listed::COMPNUM => FCMA,
-        Listed::CRC => CRC,
-        Listed::CSSC => CSSC,
-        Listed::DOTPROD => DOTPROD,
-        Listed::F32MM_SVE => F32MM,
-        Listed::F64MM_SVE => F64MM,
-        Listed::FAMINMAX | Listed::FAMINMAX_SVE2 => FAMINMAX,
-        Listed::FLAGM => FLAGM,
-        Listed::FLAGMANIP => FLAGM2,
-        Listed::FP8 | Listed::FP8_SVE2 => FP8,
-        Listed::FP8DOT2 | Listed::FP8DOT2_SVE => FP8DOT2,
-        Listed::FP8DOT4 | Listed::FP8DOT4_SVE => FP8DOT4,
-        Listed::FP8FMA | Listed::FP8FMA_SVE => FP8FMA,
-        Listed::FP_16_V8_2A => FHM,
-        Listed::FP_F16 | Listed::SIMD_F16 => FP16,
-        Listed::FRINTTS => FRINTTS,
-        Listed::HBC => HBC,
-        Listed::I8MM => I8MM,
-        Listed::I8MM_SVE => I8MM | SVE,
-        Listed::JSCVT => JSCONV,
-        Listed::LSE => LSE,
-        Listed::LSE128 => LSE128,
-        Listed::LUT | Listed::LUT_SVE2 => LUT,
-        Listed::MEMTAG => MTE,
-        Listed::MOPS | Listed::MOPS_MEMTAG => MOPS,
-        Listed::PAUTH => PACA,
-        Listed::RCPC => RCPC,
-        Listed::RCPC2 => RCPC2,
-        Listed::RCPC3 => RCPC3,
-        Listed::RDMA => RDM,
-        Listed::SB => SB,
-        Listed::SHA2 | Listed::SHA3 if word.is(0xff00_0000, 0xce00_0000) => SHA3,
-        Listed::SHA2 => SHA2,
-        Listed::SM4 => SM4,
-        Listed::SME | Listed::SME_F64F64 | Listed::SME_I16I64 => SME,
-        Listed::SME2 | Listed::SME2_F64F64 | Listed::SME2_I16I64 => SME2,
-        Listed::SME2P1 => SME2P1,
-        Listed::SVE => SVE,
-        Listed::SVE2 => SVE2,
-        Listed::SVE2AES => SVE2_AES,
-        Listed::SVE2BITPERM => SVE2_BITPERM,
-        Listed::SVE2P1 | Listed::SVE2P1_SME | Listed::SVE2P1_SME2 | Listed::SVE2P1_SME2P1 => SVE2P1,
-        Listed::SVE2SHA3 => SVE2_SHA3,
-        Listed::SVE2SM4 => SVE2_SM4,
-        Listed::WFXT => WFXT,
-        _ => Set::EMPTY,
-    })
+    let listed = disarm64::decoder::decode(word.0)?.definition().feature_set;
+    // The disassembler lists SHA-512 with SHA-2, and rustc with SHA-3.
+    if listed == Listed::SHA2 && word.is(0xff00_0000, 0xce00_0000) {
+        return Some(SHA3);
+    }
+    Some(ROWS.get(listed as usize).copied().unwrap_or_default())
 }
 
 fn condition(code: u64) -> u8 {

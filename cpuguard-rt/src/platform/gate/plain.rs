@@ -1,6 +1,6 @@
 //! The exported symbol of a guarded function elsewhere: compiled code, as small as it can be.
 
-use super::registers::Field;
+use super::field::Field;
 
 /// The compiler returns the value, so there is nothing to plan.
 pub struct Plan;
@@ -20,7 +20,7 @@ macro_rules! gate {
         unsafe extern $abi fn cpuguard_gate($($(#[$condition])* $name: $type),*) -> $result {
             // SAFETY: the caller owes what the real function asks, and leaves the environment alone.
             unsafe {
-                if $entry::admits(&$guard) { $real($($(#[$condition])* $name),*) } else { $value.get() }
+                if $entry::admits(&$guard) { $real($($(#[$condition])* $name),*) } else { $value }
             }
         }
     };

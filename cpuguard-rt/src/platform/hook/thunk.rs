@@ -78,25 +78,37 @@ macro_rules! pass_guard {
 #[doc(hidden)]
 macro_rules! pass_guard {
     () => {
-        ::core::concat!("hint #34\n", $crate::guard_address!("x2"), "\n b {core}")
+        ::core::concat!("hint #34\n", $crate::load_address!("x2", "{guard}"), "\n b {core}")
     };
 }
 
 #[cfg(all(target_arch = "aarch64", not(target_vendor = "apple")))]
 #[macro_export]
 #[doc(hidden)]
-macro_rules! guard_address {
-    ($to:literal) => {
-        ::core::concat!("adrp ", $to, ", {guard}\n add ", $to, ", ", $to, ", :lo12:{guard}")
+macro_rules! load_address {
+    ($to:literal, $symbol:literal) => {
+        ::core::concat!("adrp ", $to, ", ", $symbol, "\n add ", $to, ", ", $to, ", :lo12:", $symbol)
     };
 }
 
 #[cfg(all(target_arch = "aarch64", target_vendor = "apple"))]
 #[macro_export]
 #[doc(hidden)]
-macro_rules! guard_address {
-    ($to:literal) => {
-        ::core::concat!("adrp ", $to, ", {guard}@PAGE\n add ", $to, ", ", $to, ", {guard}@PAGEOFF")
+macro_rules! load_address {
+    ($to:literal, $symbol:literal) => {
+        ::core::concat!(
+            "adrp ",
+            $to,
+            ", ",
+            $symbol,
+            "@PAGE\n add ",
+            $to,
+            ", ",
+            $to,
+            ", ",
+            $symbol,
+            "@PAGEOFF"
+        )
     };
 }
 

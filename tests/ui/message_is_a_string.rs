@@ -1,0 +1,3 @@
+#[cpuguard::export(message = "why")]
+#[unsafe(no_mangle)]
+pub extern "C" fn start() {}

@@ -1,0 +1,5 @@
+#[cpuguard::export]
+#[unsafe(no_mangle)]
+pub extern "C" fn run() -> ! {
+    loop {}
+}

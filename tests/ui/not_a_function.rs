@@ -1,0 +1,2 @@
+#[cpuguard::export]
+pub static LIMIT: i32 = 1;

@@ -1,0 +1,2 @@
+#[cpuguard::export]
+pub extern "C" fn start() {}

@@ -1,0 +1,3 @@
+#[cpuguard::export(fallback = "compat")]
+#[unsafe(no_mangle)]
+pub extern "C" fn start() {}

@@ -1,0 +1,3 @@
+#[cpuguard::export]
+#[unsafe(no_mangle)]
+pub extern "efiapi" fn start() {}

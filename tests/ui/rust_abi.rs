@@ -1,0 +1,3 @@
+#[cpuguard::export]
+#[unsafe(no_mangle)]
+pub fn start() {}
