@@ -30,7 +30,7 @@ pub use script::{Builder, emit};
 /// For cpuguard's own crates. Nothing here is stable.
 #[doc(hidden)]
 pub mod internal {
-    pub use cpuguard_rt::platform::sigill::explain_illegal_instructions;
+    pub use cpuguard_rt::sigill::explain_illegal_instructions;
 
     pub use crate::flags::Flags;
     pub use crate::generate::generate;

@@ -1,11 +1,12 @@
 //! Features to and from `String`s, for code that may allocate.
 
 use cpuguard_rt::feature::names::edit_distance;
-use cpuguard_rt::verdict::CAPACITY;
 use cpuguard_rt::{Arch, FeatureList, Set, Text};
 
-fn written(write: impl FnOnce(&mut Text)) -> String {
-    let mut buffer = [0; CAPACITY];
+fn written(write: impl Fn(&mut Text)) -> String {
+    let mut measure = Text::new(&mut []);
+    write(&mut measure);
+    let mut buffer = vec![0; measure.length()];
     let mut text = Text::new(&mut buffer);
     write(&mut text);
     String::from_utf8_lossy(text.written()).into_owned()

@@ -13,12 +13,13 @@ const FORWARDED: [&str; 5] =
     ["--sysroot", "-Ccode-model", "-Zbranch-protection", "-Zcf-protection", "-Zfixed-x18"];
 
 /// Without `link`, rustc leaves `core` out of the object.
-const CORE: [&str; 6] = [
+const CORE: [&str; 7] = [
     "src/lib.rs",
     "--crate-name=cpuguard_core",
     "--crate-type=staticlib",
     "--emit=obj,link",
     "-Clto",
+    "--cfg=feature=\"runtime\"",
     "--cfg=core_object=\"this\"",
 ];
 const MARKER: [&str; 4] =

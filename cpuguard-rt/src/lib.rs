@@ -12,20 +12,33 @@ pub mod text;
 
 pub mod feature;
 
+#[cfg(not(core_object = "this"))]
+pub mod sigill;
+
+// Build scripts need no more than the above.
+#[cfg(feature = "runtime")]
 pub mod requirement;
 
+#[cfg(feature = "runtime")]
 pub mod machine;
 
+#[cfg(feature = "runtime")]
 pub mod verdict;
 
+#[cfg(feature = "runtime")]
 pub mod platform;
 
+#[cfg(feature = "runtime")]
 pub mod query;
 
+#[cfg(feature = "runtime")]
 pub mod guard;
 
 pub use feature::{Arch, FeatureList, Set, Table};
-pub use machine::Machine;
-pub use requirement::Requirement;
 pub use text::Text;
-pub use verdict::{Verdict, judge};
+#[cfg(feature = "runtime")]
+pub use {
+    machine::Machine,
+    requirement::Requirement,
+    verdict::{Verdict, judge},
+};

@@ -25,7 +25,7 @@ use origin::Demand;
 /// It prints `rerun-if` lines, after which Cargo no longer reruns the script for every changed file.
 #[inline]
 pub fn emit() {
-    cpuguard_rt::platform::sigill::explain_illegal_instructions();
+    cpuguard_rt::sigill::explain_illegal_instructions();
     Builder::new().emit();
 }
 
@@ -45,7 +45,7 @@ impl Builder {
     /// A builder that adds nothing yet.
     #[inline]
     pub fn new() -> Builder {
-        cpuguard_rt::platform::sigill::explain_illegal_instructions();
+        cpuguard_rt::sigill::explain_illegal_instructions();
         Builder::default()
     }
 

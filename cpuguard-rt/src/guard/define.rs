@@ -1,6 +1,6 @@
 //! Makes a guard, at compile time.
 
-use core::sync::atomic::AtomicU8;
+use core::sync::atomic::{AtomicBool, AtomicU8};
 
 use super::entry;
 use super::state::{Action, Guard, GuardCell, UNCHECKED};
@@ -41,7 +41,7 @@ impl Guard {
             state: AtomicU8::new(UNCHECKED),
             calls: AtomicU8::new(0),
             warns: options.warns(),
-            in_executable,
+            in_executable: AtomicBool::new(in_executable),
             masks: cpu::masks(requirement.required),
             in_host: match kind {
                 Kind::Program => when(!in_executable, entry::start_anywhere),

@@ -55,7 +55,7 @@ entries! {
     /// The first two arguments are the loader's own.
     fn start(first: usize, second: *const (), guard: &'static Guard) {
         // SAFETY: the caller promises the same.
-        if let Some(process) = unsafe { Process::starting(first, second, guard.in_executable) } {
+        if let Some(process) = unsafe { Process::starting(first, second) } {
             guard.count_call();
             match guard.in_host {
                 // SAFETY: this is the hook.

@@ -28,16 +28,17 @@ pub fn start(guard: &'static Guard, process: &Process) {
 
 /// For a guard outside a binary crate, which may have ended up in a shared library.
 pub fn start_anywhere(guard: &'static Guard, process: &Process) {
-    let mut start = |process: &Process| start(guard, process);
+    let (process, mut start) = (process.refreshed(), |process: &Process| start(guard, process));
     if os::is_executable() {
-        start(process)
+        guard.in_executable.store(true, Relaxed);
+        start(&process);
     } else {
-        process.in_host(variables::OVERRIDES, &mut start)
+        process.in_host(variables::OVERRIDES, &mut start);
     }
 }
 
 pub fn is_in_executable(guard: &Guard) -> bool {
-    guard.in_executable || os::is_executable()
+    guard.in_executable.load(Relaxed)
 }
 
 /// Exits if it may, and else warns: a library has no right to end someone else's process.

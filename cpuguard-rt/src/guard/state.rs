@@ -2,7 +2,7 @@
 
 use core::ptr::{from_ref, null_mut};
 use core::sync::atomic::Ordering::{Acquire, Release};
-use core::sync::atomic::{AtomicPtr, AtomicU8};
+use core::sync::atomic::{AtomicBool, AtomicPtr, AtomicU8};
 
 use crate::feature::SharedSet;
 use crate::platform::cpu;
@@ -28,8 +28,8 @@ pub struct Guard {
     /// How often the hook has been called.
     pub(super) calls: AtomicU8,
     pub(super) warns: bool,
-    /// Whether the compiler knew that it was building an executable.
-    pub(super) in_executable: bool,
+    /// True from the start if the compiler knew it. Otherwise a program's guard finds out.
+    pub(super) in_executable: AtomicBool,
     pub(super) masks: cpu::Masks,
     /// All that the hook does, for a guard that may be in someone else's process.
     pub(super) in_host: Option<Action>,

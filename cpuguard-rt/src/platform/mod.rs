@@ -15,7 +15,4 @@ pub mod loader;
 
 pub mod restart;
 
-#[cfg(not(core_object = "this"))]
-pub mod sigill;
-
 pub use os::ARCH;

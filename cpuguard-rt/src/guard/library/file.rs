@@ -41,6 +41,8 @@ fn condemned_by() -> Option<&'static Guard> {
 /// # Safety
 /// Only the hook calls it.
 pub unsafe fn load(guard: &'static Guard, process: &Process, close: Close) {
+    let refreshed = process.refreshed();
+    let process = if guard.in_executable.load(Relaxed) { process } else { &refreshed };
     let warn = |guard: &Guard| {
         process.in_host(variables::OVERRIDES, &mut |process| guard.report(process, None, &[]));
     };

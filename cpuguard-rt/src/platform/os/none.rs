@@ -7,11 +7,15 @@ pub struct Process;
 impl Process {
     /// # Safety
     /// Always safe here.
-    pub unsafe fn starting(_: usize, _: *const (), _: bool) -> Option<Process> {
+    pub unsafe fn starting(_: usize, _: *const ()) -> Option<Process> {
         None
     }
 
     pub fn running() -> Process {
+        Process
+    }
+
+    pub fn refreshed(&self) -> Process {
         Process
     }
 

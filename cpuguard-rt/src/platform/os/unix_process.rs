@@ -25,16 +25,18 @@ pub struct Process {
 }
 
 impl Process {
+    /// The process as a program's hook finds it.
+    ///
     /// The loader's third argument, `envp`, is never used: glibc reads it once per `dlopen` and
     /// Android once per process, and any `setenv` after that may free it.
     ///
     /// # Safety
     /// `argc` and `argv` are an initialiser's first two arguments.
     #[inline(always)]
-    pub unsafe fn starting(argc: usize, argv: *const (), in_executable: bool) -> Option<Process> {
+    pub unsafe fn starting(argc: usize, argv: *const ()) -> Option<Process> {
         let arguments: Strings = if INITIALISERS_GET_ARGUMENTS { argv.cast() } else { null() };
         // glibc has yet to set `environ` in `.preinit_array`. The kernel's copy follows `argv`.
-        let environment = match HAS_PREINIT && in_executable {
+        let environment = match HAS_PREINIT {
             true => arguments.wrapping_add(argc as u32 as usize + 1),
             false => system::environment(),
         };
@@ -43,6 +45,11 @@ impl Process {
 
     pub fn running() -> Process {
         Process { environment: system::environment(), arguments: null() }
+    }
+
+    /// The process with the environment that it has now, for a hook that may run long after its start.
+    pub fn refreshed(&self) -> Process {
+        Process { environment: system::environment(), arguments: self.arguments }
     }
 
     /// Gives `action` a view of the process with only the variables in `names`.

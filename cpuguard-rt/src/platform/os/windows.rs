@@ -63,11 +63,15 @@ pub struct Process;
 impl Process {
     /// # Safety
     /// Always safe here: the second argument of a TLS callback is a number.
-    pub unsafe fn starting(_module: usize, reason: *const (), _: bool) -> Option<Process> {
+    pub unsafe fn starting(_module: usize, reason: *const ()) -> Option<Process> {
         (reason.addr() as u32 == DLL_PROCESS_ATTACH).then_some(Process)
     }
 
     pub fn running() -> Process {
+        Process
+    }
+
+    pub fn refreshed(&self) -> Process {
         Process
     }
 
