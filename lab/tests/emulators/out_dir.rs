@@ -8,6 +8,7 @@ use std::process::Command;
 
 use cpuguard_lab::tools::copy_folder;
 use cpuguard_lab::{HELLO, Project, Run, scratch};
+use rustix::fs::{XattrFlags, getxattr, setxattr};
 
 use crate::background::{Background, wait_until};
 use crate::tool;
@@ -185,6 +186,30 @@ fn the_folder_keeps_its_links_and_mode_and_a_shell_within_it() {
         assert_eq!(fs::metadata(&real).unwrap().ino(), metadata.ino());
         assert_eq!(names(&real), "app variants.json");
         assert_eq!(fs::read_dir(project.folder.join("out")).unwrap().count(), 2);
+    });
+}
+
+/// A new folder inherits an access list too, but not the one that the user set.
+#[test]
+fn the_folder_keeps_its_access_list() {
+    const ACCESS: &str = "system.posix_acl_access";
+    // Version 2, then a tag, permissions and an id for the owner, one user, group, mask and others.
+    let list = |user: u32| {
+        let entries = [(1u32, 7, !0), (2, 5, user), (4, 5, !0), (16, 5, !0), (32, 0, !0)];
+        let words = entries.into_iter().flat_map(|(tag, allowed, id)| [tag | allowed << 16, id]);
+        Vec::from_iter([2].into_iter().chain(words).flat_map(u32::to_le_bytes))
+    };
+    with_programs("access", &["app"]).in_lane(|project, _| {
+        let (out, dist) = (project.folder.join("out"), project.folder.join("out/dist"));
+        fs::create_dir(&out).unwrap();
+        setxattr(&out, "system.posix_acl_default", &list(1001), XattrFlags::empty()).unwrap();
+        fs::create_dir(&dist).unwrap();
+        setxattr(&dist, ACCESS, &list(1002), XattrFlags::empty()).unwrap();
+        tool(project, "build --out-dir out/dist --variants x86-64").run().succeeds();
+        let mut kept = [0; 64];
+        let length = getxattr(&dist, ACCESS, &mut kept[..]).unwrap();
+        assert_eq!(kept[..length], list(1002));
+        assert_eq!(names(&dist), "app variants.json");
     });
 }
 

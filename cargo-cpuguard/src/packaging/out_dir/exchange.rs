@@ -1,12 +1,13 @@
 //! Builds the whole new folder beside the old one, and swaps the two in one step.
 
+use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
-use rustix::fs::{CWD, RenameFlags, listxattr, renameat_with};
+use rustix::fs::{CWD, RenameFlags, getxattr, listxattr, renameat_with};
 
 use super::plan::{Plan, entries};
 use crate::packaging::list::{LIST_FILE, List};
@@ -48,12 +49,17 @@ fn fill_and_swap(plan: &Plan, sibling: &Path, folder: &Path) -> Result<()> {
     }
 }
 
-/// The file system, the owners, the mode, and the names of extended attributes such as an ACL.
+/// The file system, the owners, the mode, and extended attributes such as an access list.
 fn attributes(folder: &Path) -> Result<impl PartialEq> {
-    let (metadata, mut names) = (fs::metadata(folder)?, vec![0u8; 1 << 16]);
-    let length = listxattr(folder, &mut names[..]).unwrap_or(0);
-    names.truncate(length);
-    Ok((metadata.dev(), metadata.uid(), metadata.gid(), metadata.mode(), names))
+    // Linux limits the list of names, and each value, to 64 KiB.
+    let (metadata, mut buffer) = (fs::metadata(folder)?, vec![0u8; 1 << 16]);
+    let length = listxattr(folder, &mut buffer[..]).unwrap_or(0);
+    let (names, mut extended) = (buffer[..length].to_vec(), BTreeMap::new());
+    for name in names.split(|&byte| byte == 0).filter(|name| !name.is_empty()) {
+        let length = getxattr(folder, name, &mut buffer[..])?;
+        extended.insert(name.to_vec(), buffer[..length].to_vec());
+    }
+    Ok((metadata.dev(), metadata.uid(), metadata.gid(), metadata.mode(), extended))
 }
 
 /// Removes the sibling that an interrupted run has left.
