@@ -25,11 +25,7 @@ pub fn clean() {
             .file("build.rs", "fn main() { cpuguard_build::emit() }"),
         Project::new("clean-nothing").manifest("[dependencies]").unguarded(),
     ];
-    projects.iter().for_each(|project| _ = project.bare_cargo().arg("fetch").run().succeeds());
-    let figures = medians(3, &mut projects, |project| {
-        let _ = fs::remove_dir_all(project.folder.join("target"));
-        seconds(project.bare_cargo().args(["build", "--offline"]), &[0])
-    });
+    let figures = clean_seconds(&mut projects);
     table(
         "A clean debug build of hello world",
         "s",
@@ -40,6 +36,38 @@ pub fn clean() {
         "Running cpuguard's build scripts, emit() among them: {:.2} s",
         script_seconds(&projects[3])
     );
+    beside_syn();
+}
+
+fn beside_syn() {
+    let with = |name: &str, cpuguard: &str, guard: &str| {
+        Project::new(name)
+            .manifest(&format!("[dependencies]\nthiserror = '2'\n{cpuguard}"))
+            .main(&format!("{guard} {HELLO}"))
+    };
+    let figures = clean_seconds(&mut [
+        with("syn-attribute", "cpuguard.path = '$REPOSITORY'", "#[cpuguard::main]"),
+        with(
+            "syn-item",
+            "cpuguard = { path = '$REPOSITORY', default-features = false }",
+            "cpuguard::guard!();",
+        ),
+        with("syn-alone", "", ""),
+    ]);
+    table(
+        "The same, where thiserror already builds syn",
+        "s",
+        &["#[cpuguard::main]", "guard!", "no guard"],
+        &figures,
+    );
+}
+
+fn clean_seconds(projects: &mut [Project]) -> Vec<f64> {
+    projects.iter().for_each(|project| _ = project.bare_cargo().arg("fetch").run().succeeds());
+    medians(5, projects, |project| {
+        let _ = fs::remove_dir_all(project.folder.join("target"));
+        seconds(project.bare_cargo().args(["build", "--offline"]), &[0])
+    })
 }
 
 /// From the report of a clean build, one job at a time.
