@@ -67,12 +67,13 @@ pub use cpuguard_macros::main;
 ///
 /// | Option | Meaning |
 /// |---|---|
-/// | `or_return = VALUE` | A constant. A function that returns nothing needs none. Write a struct of 9 to 16 bytes out in full, as `Name { field: value, ... }`, inner structs too |
+/// | `or_return = VALUE` | A constant. A function that returns nothing needs none. Write a struct out in full, as `Name { field: value, ... }`, inner structs too |
 /// | `message = name` | Also exports `size_t name(char *buffer, size_t size)`, which gives the refusal as `snprintf` would, and returns 0 on a suitable CPU |
 /// | `require`, `help` | As for [`guard!`] |
 ///
 /// If the CPU lacks what the whole build needs, none of a shared library's constructors or
-/// destructors run, except on macOS. So guard every function that a caller may use first.
+/// destructors run. Where that cannot be arranged, as on macOS or in a `staticlib`, a warning comes
+/// first. So guard every function that a caller may use first.
 #[cfg(feature = "macros")]
 pub use cpuguard_macros::export;
 
@@ -87,7 +88,7 @@ pub use cpuguard_macros::export;
 /// ```
 ///
 /// If the CPU lacks what the whole build needs, and not just `require`, none of the library's
-/// constructors or destructors run. On macOS they do, and the import should fail with a `SystemError`.
+/// constructors or destructors run. Where that cannot be arranged, as on macOS, a warning comes first.
 #[cfg(feature = "macros")]
 pub use cpuguard_macros::python;
 

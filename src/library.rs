@@ -7,7 +7,7 @@
 /// ```
 ///
 /// If the CPU lacks what the whole build needs, and not just `require`, none of the add-on's
-/// constructors or destructors run. On macOS they do, after a warning.
+/// constructors or destructors run. Where that cannot be arranged, as on macOS, a warning comes first.
 #[macro_export]
 macro_rules! node {
     ($($options:tt)*) => {
@@ -25,7 +25,6 @@ macro_rules! __export {
     ) => {
         $crate::__guard!(Export {
             const CPUGUARD_VALUE: $result = $value;
-            #[allow(dead_code)]
             const CPUGUARD_PLAN: $crate::__private::Plan = $plan;
             $crate::__private::gate!(
                 cpuguard_entry, $symbol, CPUGUARD_GUARD, $abi $real $parameters,

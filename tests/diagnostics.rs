@@ -7,16 +7,16 @@ use std::path::Path;
 use cpuguard_lab::{Project, repository};
 
 /// One of rustc's one-line errors, with the source that it points at. The words around a
-/// constant's panic, and the labels after a type error, change from one version to the next.
+/// constant's panic, and the labels of rustc's own errors, change from one version to the next.
 fn render(error: &str, source: &str) -> Option<String> {
     let (place, message) = error.split_once(": error")?;
     let [line, column] =
         [1, 2].map(|at| place.split(':').nth(at).unwrap().parse::<usize>().unwrap());
     let message = match message.split_once("evaluation panicked: ") {
         Some((_, panic)) => panic.split(": evaluation of ").next()?,
-        // rustc also has its own say about some of these items.
-        None if message.starts_with("[E0308]") => "mismatched types",
-        None => message.strip_prefix(": ")?,
+        // What is unstable changes too.
+        None if message.starts_with("[E0658]") => return None,
+        None => message.strip_prefix(": ").or(message.split(": ").nth(1))?,
     };
     Some(format!("error: {message}\n{}\n{:>column$}\n", source.lines().nth(line - 1)?, "^"))
 }

@@ -35,7 +35,7 @@ pub fn probe() -> Probed {
         let arch = Arch::named(&variable("CARGO_CFG_TARGET_ARCH"));
         let enabled = variable("CARGO_CFG_TARGET_FEATURE");
         let enabled: Vec<&str> = enabled.split_terminator(',').collect();
-        let has_flags = !crate::flags::Flags::parse(&rustflags()).is_empty();
+        let has_flags = !crate::flags::ParsedFlags::parse(&rustflags()).is_empty();
         Probed::new(arch, if has_flags { &[] } else { &enabled }, &enabled, &rustflags())
     })
 }

@@ -1,7 +1,7 @@
 //! Reads the CPU flags among rustc's arguments.
 
 #[derive(Debug, Default, PartialEq)]
-pub struct Flags {
+pub struct ParsedFlags {
     /// The last `-Ctarget-cpu`.
     pub cpu: String,
     /// Each entry of each `-Ctarget-feature`, in order, and whether it turns its feature on.
@@ -10,9 +10,9 @@ pub struct Flags {
     pub others: Vec<String>,
 }
 
-impl Flags {
-    pub fn parse(arguments: &[String]) -> Flags {
-        let mut flags = Flags::default();
+impl ParsedFlags {
+    pub fn parse(arguments: &[String]) -> ParsedFlags {
+        let mut flags = ParsedFlags::default();
         let mut arguments = arguments.iter().map(String::as_str);
         while let Some(argument) = arguments.next() {
             let value = matches!(argument, "-C" | "--codegen").then(|| arguments.next()).flatten();
@@ -41,12 +41,12 @@ impl Flags {
 fn every_spelling_of_a_flag_is_read() {
     let arguments = "-Ctarget-cpu=native -C target_feature=+avx2,-fma, -Dwarnings --codegen \
         target-cpu=znver3 --codegen=target-feature=+adx -Clink-arg=target-cpu=no";
-    let flags = Flags::parse(&arguments.split(' ').map(str::to_owned).collect::<Vec<_>>());
+    let flags = ParsedFlags::parse(&arguments.split(' ').map(str::to_owned).collect::<Vec<_>>());
     let features =
         [(true, "avx2"), (false, "fma"), (true, "adx")].map(|(on, name)| (on, name.into()));
     assert_eq!(
         flags,
-        Flags {
+        ParsedFlags {
             cpu: "znver3".into(),
             features: features.into(),
             others: vec!["-Dwarnings".into(), "-Clink-arg=target-cpu=no".into()]

@@ -32,7 +32,7 @@ pub use script::{Builder, emit};
 pub mod internal {
     pub use cpuguard_rt::sigill::explain_illegal_instructions;
 
-    pub use crate::flags::Flags;
+    pub use crate::flags::ParsedFlags;
     pub use crate::generate::generate;
     pub use crate::rustc::{Compiler, Probed};
     #[cfg(feature = "emit")]

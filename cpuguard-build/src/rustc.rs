@@ -7,7 +7,7 @@ use std::process::{Command, Stdio};
 use cpuguard_rt::feature::x86;
 use cpuguard_rt::{Arch, Set};
 
-use crate::flags::Flags;
+use crate::flags::ParsedFlags;
 
 /// What rustc lists as a target feature although no CPU can lack it.
 const NOT_FEATURES: [&str; 9] = [
@@ -98,7 +98,7 @@ impl Compiler {
     /// rustc lists `apxf` only if all of its parts are on, and no CPU name turns them all on. So
     /// this compiles a function that needs many registers, and looks for APX's.
     fn emits_apx(&self, flags: &[String], listed: &[&str]) -> bool {
-        let Flags { cpu, features, .. } = Flags::parse(flags);
+        let ParsedFlags { cpu, features, .. } = ParsedFlags::parse(flags);
         if cpu.is_empty() || x86::TABLE.level(cpu.as_bytes()).is_some() {
             return false;
         }
@@ -135,7 +135,7 @@ fn values<'a>(cfg: &'a str, key: &str) -> Vec<&'a str> {
 impl Probed {
     /// `default` and `actual` are the features that rustc lists without and with `flags`.
     pub fn new(arch: Arch, default: &[&str], actual: &[&str], flags: &[String]) -> Probed {
-        let (table, flags) = (arch.table(), Flags::parse(flags));
+        let (table, flags) = (arch.table(), ParsedFlags::parse(flags));
         // LLVM ignores `+AVX2`, so a looser match would require what was never enabled.
         let feature = |name: &str| {
             let exact = |set: &Set| table.names(*set).eq([name]) || LLVM_SPELLINGS.contains(&name);

@@ -6,7 +6,7 @@ use syn::{Error, Ident, Result};
 
 use crate::fields;
 use crate::item::{Item, ItemKind};
-use crate::options::Options;
+use crate::options::Arguments;
 use crate::signature::Signature;
 use crate::tokens::{located, start_of};
 
@@ -23,7 +23,7 @@ const ABIS: [&str; 8] = [
 ];
 
 /// The function loses its export, which goes to a gate in front of it.
-pub fn expand(mut options: Options, mut item: Item) -> Result<TokenStream> {
+pub fn expand(mut options: Arguments, mut item: Item) -> Result<TokenStream> {
     let abi = abi(&item)?;
     let Signature { name, parameters, result } = syn::parse2(item.rest.clone())?;
     let symbol = item.take_symbol()?.ok_or_else(|| {
@@ -42,11 +42,9 @@ pub fn expand(mut options: Options, mut item: Item) -> Result<TokenStream> {
     };
 
     let (facade, result) = (&options.facade, result.unwrap_or_else(|| quote!(())));
-    let fields = fields::describe(&fields::of(&value), facade, &result);
-    let whole = quote!(#facade::__private::field!(#result;));
+    let fields = fields::describe(&value, facade, &result);
     let at_value = located(facade, start_of(&value));
-    let plan =
-        quote_spanned!(start_of(&value)=> #at_value::__private::plan(#whole, &[#(#fields),*]));
+    let plan = quote_spanned!(start_of(&value)=> #at_value::__private::plan(#fields));
     Ok(quote! {
         #facade::__export! {
             (#symbol) #abi #name (#parameters) (#result) (#value) (#plan) [#message] #options

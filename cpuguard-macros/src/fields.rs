@@ -1,110 +1,151 @@
 //! Finds the fields that an `or_return` value writes out. The gate needs their types to choose
 //! its registers, and only a field's path lets the expansion name its type.
+//!
+//! Syntax cannot always tell a struct from a function, a union or an enum's variant. A wrong guess
+//! here can make a value fail to compile, but never be returned wrongly: rustc checks each guess.
 
 use proc_macro2::{Literal, TokenStream, TokenTree};
 use quote::{ToTokens, quote};
 use syn::parse::{ParseStream, Parser};
-use syn::{ExprPath, Member, Result, Token, braced, parenthesized, token};
+use syn::{ExprPath, LitInt, Member, Result, Token, braced, bracketed, parenthesized, token};
 
 use crate::tokens::{expression, list, with_tokens};
 
-pub struct Field {
-    /// Such as `a.0`.
+/// A part of the value that is not written out any further.
+struct Leaf {
+    /// Such as `.a[1].0`.
     path: TokenStream,
     value: TokenStream,
-    /// `Name { field: value }` is also how a union is written.
-    only_member_of: Vec<Owner>,
+    /// `Name { field: value }` is also how a union is written. These statements reject unions.
+    unless_union: TokenStream,
 }
 
-struct Owner {
-    name: TokenStream,
-    member: TokenStream,
-    /// Where it is in the whole value, such as `.a`.
-    parent: TokenStream,
+/// An expression that lists every part of its type.
+enum Written {
+    Struct(TokenStream, Vec<(TokenStream, TokenStream)>),
+    Tuple(TokenStream, Vec<TokenStream>),
+    Array(Vec<TokenStream>),
 }
 
-/// A struct expression with every field.
-struct Written {
-    name: TokenStream,
-    fields: Vec<(TokenStream, TokenStream)>,
-    has_braces: bool,
+#[derive(Default)]
+struct Found {
+    leaves: Vec<Leaf>,
+    /// Statements that compile only if each tuple is a struct with just those fields.
+    checks: TokenStream,
+    /// The path of each struct that is written with one field, and that of the field.
+    single_members: Vec<[TokenStream; 2]>,
 }
 
-/// `a` and `b.0` for `S { a: 1, b: T(2) }`, and nothing for any other kind of expression.
-pub fn of(value: &TokenStream) -> Vec<Field> {
-    let Ok(Written { name, fields, has_braces }) = written.parse2(value.clone()) else {
-        return Vec::new();
+/// The arguments of `plan`: the field for all of `value`, whose type is `whole`, and its parts.
+pub fn describe(value: &TokenStream, facade: &TokenStream, whole: &TokenStream) -> TokenStream {
+    let mut found = Found::default();
+    // A call of anything but the result's own name is more likely a function or a variant.
+    let names = Vec::from_iter(whole.clone().into_iter().map(|token| token.to_string()));
+    let is_result = |name: &TokenStream| {
+        name.clone()
+            .into_iter()
+            .any(|it| names.contains(&it.to_string()) && matches!(it, TokenTree::Ident(_)))
     };
-    let (mut found, may_be_union) = (Vec::new(), has_braces && fields.len() == 1);
-    for (member, value) in fields {
-        let mut inner = of(&value);
-        for Field { path, only_member_of, .. } in &mut inner {
-            *path = quote!(#member . #path);
-            for Owner { parent, .. } in only_member_of {
-                *parent = quote!(. #member #parent);
-            }
-        }
-        if inner.is_empty() {
-            inner.push(Field { path: member.clone(), value, only_member_of: Vec::new() });
-        }
-        for field in inner.iter_mut().filter(|_| may_be_union) {
-            let (name, member, parent) = (name.clone(), member.clone(), TokenStream::new());
-            field.only_member_of.push(Owner { name, member, parent });
-        }
-        found.append(&mut inner);
+    match written.parse2(value.clone()) {
+        Ok(Written::Tuple(name, parts)) if parts.len() == 1 && !is_result(&name) => {}
+        Ok(written) => found.add(written, &TokenStream::new(), &TokenStream::new()),
+        Err(_) => {}
     }
-    found
+
+    let Found { leaves, mut checks, single_members } = found;
+    let describe = |path: &TokenStream| quote!(#facade::__private::field!(#whole; #path));
+    let mut fields = Vec::from_iter(single_members.iter().map(|[owner, member]| {
+        let [owner, member] = [owner, member].map(describe);
+        quote!(#owner.beyond(#member))
+    }));
+    // A union matters only before the first integer.
+    let before_integers =
+        leaves.iter().take_while(|leaf| !is_plainly_no_float(&leaf.value)).count();
+    for (position, Leaf { path, value, unless_union }) in leaves.into_iter().enumerate() {
+        let field = with_enum_hint(describe(&path), &value);
+        let is_known = unless_union.is_empty() || position < before_integers;
+        checks.extend(is_known.then_some(unless_union));
+        fields.push(if is_known { field } else { quote!(#field.or_union()) });
+    }
+    let whole_field = with_enum_hint(describe(&TokenStream::new()), value);
+    quote!(#whole_field, &{ let _ = |_cpuguard_whole: &#whole| { #checks }; [#(#fields),*] })
 }
 
-/// The expression that describes each field of the type `whole`.
-pub fn describe(fields: &[Field], facade: &TokenStream, whole: &TokenStream) -> Vec<TokenStream> {
-    let leading_floats = fields.iter().take_while(|field| has_float(field.value.clone())).count();
-    let describe = |(position, Field { path, only_member_of, .. }): (usize, &Field)| {
-        let field = quote!(#facade::__private::field!(#whole; #path));
-        match &only_member_of[..] {
-            [] => field,
-            // It matters only before the first integer. rustc rejects this pattern for a union.
-            owners if position < leading_floats => {
-                let patterns = owners.iter().map(|Owner { name, member, parent }| {
-                    quote!(let #name { #member: _, .. } = (*whole) #parent;)
-                });
-                quote!({ let _ = |whole: &#whole| { #(#patterns)* }; #field })
-            }
-            _ => quote!(#field.or_union()),
-        }
+/// A variant's name is in camel case, and a constant's or a function's is not.
+fn with_enum_hint(field: TokenStream, value: &TokenStream) -> TokenStream {
+    let head = |input: ParseStream| {
+        let last =
+            input.parse::<ExprPath>()?.path.segments.last().map(|last| last.ident.to_string());
+        input.parse::<TokenStream>().map(|_| last.unwrap_or_default())
     };
-    fields.iter().enumerate().map(describe).collect()
+    let name = head.parse2(value.clone()).unwrap_or_default();
+    let is_camel_case = name.starts_with(char::is_uppercase) && name.contains(char::is_lowercase);
+    if is_camel_case { quote!(#field.or_enum()) } else { field }
 }
 
-/// A wrong answer can only make a value fail to compile.
-fn has_float(value: TokenStream) -> bool {
-    value.into_iter().any(|token| match token {
-        TokenTree::Ident(name) => name == "f32" || name == "f64",
-        TokenTree::Group(group) => has_float(group.stream()),
-        other => syn::parse2::<syn::LitFloat>(other.into()).is_ok(),
-    })
+impl Found {
+    fn add(&mut self, written: Written, path: &TokenStream, unless_union: &TokenStream) {
+        let (place, mut unless_union) = (quote!((*_cpuguard_whole) #path), unless_union.clone());
+        let number = |at| Literal::usize_unsuffixed(at).into_token_stream();
+        let parts = match written {
+            Written::Struct(name, fields) => {
+                if let [(member, _)] = &fields[..] {
+                    unless_union.extend(quote!(let #name { #member: _, .. } = #place;));
+                    self.single_members.push([path.clone(), quote!(#path . #member)]);
+                }
+                Vec::from_iter(fields.into_iter().map(|(member, value)| (quote!(. #member), value)))
+            }
+            Written::Tuple(name, values) => {
+                let blanks = values.iter().map(|_| quote!(_));
+                self.checks.extend(quote!(let #name(#(#blanks),*) = #place;));
+                (0..).map(number).map(|at| quote!(. #at)).zip(values).collect()
+            }
+            Written::Array(values) => {
+                (0..).map(number).map(|at| quote!([#at])).zip(values).collect()
+            }
+        };
+        for (step, value) in parts {
+            let path = quote!(#path #step);
+            match self::written.parse2(value.clone()) {
+                Ok(inner) => self.add(inner, &path, &unless_union),
+                Err(_) => {
+                    self.leaves.push(Leaf { path, value, unless_union: unless_union.clone() })
+                }
+            }
+        }
+    }
+}
+
+fn is_plainly_no_float(value: &TokenStream) -> bool {
+    let text = value.to_string();
+    let is_pointer_or_flag =
+        ["None", "null", "as_ptr", "true", "false"].iter().any(|word| text.contains(word));
+    is_pointer_or_flag
+        || text == "()"
+        || syn::parse_str::<LitInt>(text.trim_start_matches(['-', ' '])).is_ok()
 }
 
 fn written(input: ParseStream) -> Result<Written> {
+    let inner;
+    if input.peek(token::Bracket) {
+        bracketed!(inner in input);
+        return elements(&inner).map(Written::Array);
+    }
     let (ExprPath { path, qself, .. }, name) = with_tokens(input, |input| input.parse())?;
-    // Rust's naming rules are the only way to tell a struct from a function or an enum's variant.
+    // Only the naming rules of Rust and C tell a type from a module or a function.
     let names = Vec::from_iter(path.segments.iter().map(|segment| segment.ident.to_string()));
-    let is_type = |name: &String| name.starts_with(char::is_uppercase);
+    let is_type = |name: &String| name.starts_with(char::is_uppercase) || name.ends_with("_t");
     let (last, modules) = names.split_last().ok_or_else(|| input.error("no path"))?;
     if qself.is_some() || modules.iter().any(is_type) || ["Some", "Ok", "Err"].contains(&&**last) {
         return Err(input.error("a variant"));
-    }
-    let inner;
-    if input.peek(token::Brace) {
+    } else if input.peek(token::Brace) {
         braced!(inner in input);
-        return Ok(Written { name, fields: list(&inner, named_field)?, has_braces: true });
-    } else if !is_type(last) {
+        return Ok(Written::Struct(name, list(&inner, named_field)?));
+    } else if !is_type(last) || last.trim_end_matches("_t").contains('_') {
         return Err(input.error("a function"));
     }
     parenthesized!(inner in input);
-    let numbered = |(at, value)| (Literal::usize_unsuffixed(at).into_token_stream(), value);
-    let fields = list(&inner, expression)?.into_iter().enumerate().map(numbered).collect();
-    Ok(Written { name, fields, has_braces: false })
+    Ok(Written::Tuple(name, list(&inner, expression)?))
 }
 
 fn named_field(input: ParseStream) -> Result<(TokenStream, TokenStream)> {
@@ -113,4 +154,19 @@ fn named_field(input: ParseStream) -> Result<(TokenStream, TokenStream)> {
         Some(_) => Ok((member, expression(input)?)),
         None => Ok((member.clone(), member)),
     }
+}
+
+/// A longer array is left whole: no convention returns it element by element.
+fn elements(input: ParseStream) -> Result<Vec<TokenStream>> {
+    const LONGEST: usize = 16;
+    let ahead = input.fork();
+    let first = expression(&ahead)?;
+    let values = if ahead.peek(Token![;]) {
+        expression(input)?;
+        input.parse::<Token![;]>()?;
+        vec![first; input.parse::<LitInt>()?.base10_parse::<usize>()?.min(LONGEST + 1)]
+    } else {
+        list(input, expression)?
+    };
+    if values.len() > LONGEST { Err(input.error("too long")) } else { Ok(values) }
 }

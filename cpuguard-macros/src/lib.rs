@@ -18,7 +18,7 @@ use proc_macro::TokenStream;
 use quote::quote;
 
 use item::{Item, ItemKind};
-use options::Options;
+use options::Arguments;
 
 type Expansion = syn::Result<proc_macro2::TokenStream>;
 
@@ -26,7 +26,7 @@ type Expansion = syn::Result<proc_macro2::TokenStream>;
 fn attribute(
     options: TokenStream,
     item: TokenStream,
-    expand: fn(Options, Item) -> Expansion,
+    expand: fn(Arguments, Item) -> Expansion,
 ) -> TokenStream {
     let expanded =
         syn::parse(options).and_then(|options| expand(options, syn::parse(item.clone())?));

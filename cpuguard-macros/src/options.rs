@@ -8,7 +8,7 @@ use syn::{Error, Ident, LitStr, Result, Token, parenthesized, token};
 
 use crate::tokens::{expression, list, located};
 
-pub struct Options {
+pub struct Arguments {
     /// The path of the `cpuguard` crate.
     pub facade: TokenStream,
     settings: Vec<Setting>,
@@ -47,15 +47,15 @@ pub fn settings(input: ParseStream) -> Result<Vec<Setting>> {
     Ok(settings)
 }
 
-impl Parse for Options {
-    fn parse(input: ParseStream) -> Result<Options> {
-        let mut options = Options { facade: TokenStream::new(), settings: settings(input)? };
+impl Parse for Arguments {
+    fn parse(input: ParseStream) -> Result<Arguments> {
+        let mut options = Arguments { facade: TokenStream::new(), settings: settings(input)? };
         options.facade = options.take("crate", "other::cpuguard")?.unwrap_or_else(path_as_written);
         Ok(options)
     }
 }
 
-impl Options {
+impl Arguments {
     /// Removes the option `name = value`, and returns the value.
     pub fn take(&mut self, name: &str, example: &str) -> Result<Option<TokenStream>> {
         let position = self.settings.iter().position(|setting| setting.name == name);
@@ -101,7 +101,7 @@ impl Options {
     }
 }
 
-impl ToTokens for Options {
+impl ToTokens for Arguments {
     fn to_tokens(&self, tokens: &mut TokenStream) {
         tokens.extend(self.checked(&self.settings));
     }
@@ -110,7 +110,11 @@ impl ToTokens for Options {
 /// `check` for `#[check::main]`, so that a renamed dependency needs no option.
 fn path_as_written() -> TokenStream {
     let written = Span::call_site().source_text().unwrap_or_default();
-    let path = written.trim_start_matches(['#', '[']).split(['(', ']']).next().unwrap_or_default();
+    let path = written
+        .trim_start_matches(['#', '['])
+        .split(['(', '{', '[', ']'])
+        .next()
+        .unwrap_or_default();
     let module = path.rsplit_once("::").map(|(module, _)| module);
     let module = module.filter(|module| syn::parse_str::<syn::Path>(module).is_ok());
     module.and_then(|module| module.parse().ok()).unwrap_or_else(|| quote!(::cpuguard))

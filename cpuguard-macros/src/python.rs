@@ -7,9 +7,9 @@ use syn::parse::{ParseStream, Parser};
 use syn::{Error, LitStr, Result, parenthesized};
 
 use crate::item::{Item, ItemKind};
-use crate::options::{Options, Value, settings};
+use crate::options::{Arguments, Value, settings};
 
-pub fn expand(options: Options, item: Item) -> Result<TokenStream> {
+pub fn expand(options: Arguments, item: Item) -> Result<TokenStream> {
     if item.kind == ItemKind::Other {
         return Err(Error::new(item.keyword, "`#[cpuguard::python]` goes above a `#[pymodule]`"));
     }
@@ -18,7 +18,8 @@ pub fn expand(options: Options, item: Item) -> Result<TokenStream> {
     Ok(quote! { #facade::__guard! { Python #module {} #options } #item })
 }
 
-/// The name in the module's entry point: PyO3's `name` option, or else the item's own.
+/// The name in the module's entry point: PyO3's `name` option, or else the item's own. A module
+/// that is declared to have no entry point gets a dot before it.
 fn module_name(item: &Item) -> Result<String> {
     let text = |tokens: TokenStream| syn::parse2::<LitStr>(tokens).ok().map(|text| text.value());
     let in_parentheses = |input: ParseStream| {
@@ -26,17 +27,21 @@ fn module_name(item: &Item) -> Result<String> {
         parenthesized!(inner in input);
         settings(&inner)
     };
-    let renamed = (item.attributes.iter())
+    let settings = (item.attributes.iter())
         .filter(|attribute| attribute.name == "pymodule" || attribute.name == "pyo3")
         .flat_map(|attribute| {
             in_parentheses.parse2(attribute.arguments.clone()).unwrap_or_default()
-        })
-        .find_map(|setting| match setting.value {
-            Value::Expression(value) if setting.name == "name" => text(value),
-            _ => None,
         });
+    let (mut renamed, mut prefix) = (None, "");
+    for setting in settings {
+        match setting.value {
+            Value::Expression(value) if setting.name == "name" => renamed = text(value),
+            Value::Flag if setting.name == "submodule" => prefix = ".",
+            _ => {}
+        }
+    }
     // Without PyO3, the item is the entry point itself.
     let by_hand = item.symbol()?.and_then(text);
     let by_hand = by_hand.and_then(|symbol| Some(symbol.split_once('_')?.1.to_owned()));
-    Ok(renamed.or(by_hand).unwrap_or(item.name()?.unraw().to_string()))
+    Ok(prefix.to_owned() + &renamed.or(by_hand).unwrap_or(item.name()?.unraw().to_string()))
 }

@@ -28,19 +28,28 @@ impl Parse for Signature {
             quote!(#conditions #name: #kind,)
         });
         let parameters = parameters.collect();
-        let result =
-            match input.parse::<Option<Token![->]>>()?.map(|_| a_type(input)).transpose()? {
-                None => None,
-                Some((Type::Tuple(tuple), _)) if tuple.elems.is_empty() => None,
-                Some((Type::Never(_), tokens)) => {
-                    let advice =
-                        "on an unsuitable CPU this function must return; give it a result, or none";
-                    return Err(Error::new(start_of(&tokens), advice));
-                }
-                Some((_, tokens)) => Some(made_static(tokens, &lifetimes)),
-            };
+        let result = input.parse::<Option<Token![->]>>()?.map(|_| a_type(input)).transpose()?;
+        let result = match result.map(|(syntax, tokens)| (syntax.map(ungrouped), tokens)) {
+            None => None,
+            Some((Some(Type::Tuple(tuple)), _)) if tuple.elems.is_empty() => None,
+            Some((Some(Type::Never(_)), tokens)) => {
+                let advice =
+                    "on an unsuitable CPU this function must return; give it a result, or none";
+                return Err(Error::new(start_of(&tokens), advice));
+            }
+            Some((_, tokens)) => Some(made_static(tokens, &lifetimes)),
+        };
         input.parse::<TokenStream>()?;
         Ok(Signature { name, parameters, result })
+    }
+}
+
+/// A type that another macro has passed on comes in an invisible group.
+fn ungrouped(syntax: Type) -> Type {
+    match syntax {
+        Type::Group(group) => ungrouped(*group.elem),
+        Type::Paren(group) => ungrouped(*group.elem),
+        other => other,
     }
 }
 

@@ -2,7 +2,7 @@
 
 use proc_macro2::{TokenStream, TokenTree};
 use syn::parse::ParseStream;
-use syn::{ExprPath, Result, Token, Type};
+use syn::{ExprPath, Result, Token, Type, token};
 
 /// What `parser` makes, and the tokens that it has consumed.
 pub fn with_tokens<T>(
@@ -18,18 +18,34 @@ pub fn with_tokens<T>(
     Ok((parsed, tokens))
 }
 
-pub fn a_type(input: ParseStream) -> Result<(Type, TokenStream)> {
-    with_tokens(input, |input| input.parse())
+/// A type's tokens, and its syntax. Without its `full` feature, syn cannot read an array length or
+/// a const argument that has statements in it. Such a type is only skipped.
+pub fn a_type(input: ParseStream) -> Result<(Option<Type>, TokenStream)> {
+    with_tokens(input, |input| {
+        if input.fork().parse::<Type>().is_ok() {
+            return input.parse().map(Some);
+        }
+        let mut depth = 0;
+        let ends =
+            || input.peek(Token![,]) || input.peek(Token![where]) || input.peek(token::Brace);
+        while !input.is_empty() && (depth > 0 || !ends()) {
+            if input.parse::<Option<Token![->]>>()?.is_none() {
+                depth += i32::from(input.peek(Token![<])) - i32::from(input.peek(Token![>]));
+                input.parse::<TokenTree>()?;
+            }
+        }
+        Ok(None)
+    })
 }
 
-/// An expression, up to the next comma. Only its paths and casts need parsing, since those alone
+/// An expression, up to the next comma or semicolon. Only its paths and casts need parsing, since those alone
 /// can hold a comma outside brackets. rustc checks the rest.
 pub fn expression(input: ParseStream) -> Result<TokenStream> {
     if input.is_empty() || input.peek(Token![,]) {
         return Err(input.error("expected a value"));
     }
     let skip = |input: ParseStream| {
-        while !input.is_empty() && !input.peek(Token![,]) {
+        while !input.is_empty() && !input.peek(Token![,]) && !input.peek(Token![;]) {
             if input.parse::<Option<Token![as]>>()?.is_some() {
                 Type::without_plus(input)?;
             } else if input.fork().parse::<ExprPath>().is_ok() {

@@ -24,8 +24,15 @@ const CORE: [&str; 7] = [
 ];
 const MARKER: [&str; 4] =
     ["build/marker.rs", "--crate-name=cpuguard_marker", "--crate-type=rlib", "--emit=obj"];
+const COUNTER: [&str; 5] = [
+    "build/marker.rs",
+    "--crate-name=cpuguard_counter",
+    "--crate-type=rlib",
+    "--emit=obj",
+    "--cfg=counter",
+];
 
-/// Leaves `cpuguard_core.a` in `out_dir`, and `cpuguard_marker.a` if the platform has a marker.
+/// Leaves `cpuguard_core.a` in `out_dir`, and has Cargo link the marker if the platform has one.
 pub fn build(platform: &Platform, prefix: &str, out_dir: &Path) -> Result<(), String> {
     let compile = |libraries: &[String]| {
         let start = |arguments: &[&str]| {
@@ -34,8 +41,12 @@ pub fn build(platform: &Platform, prefix: &str, out_dir: &Path) -> Result<(), St
             command.args(platform.cfgs().iter().map(|cfg| format!("--cfg={cfg}")));
             spawn(command.env("CPUGUARD_CORE", prefix).env("CPUGUARD_ARCH", &platform.arch))
         };
-        let marker = platform.has_marker().then(|| start(&MARKER));
-        finish(start(&CORE)).and(marker.map(finish).transpose())
+        let mut started = vec![start(&CORE)];
+        if platform.has_marker() {
+            started.extend([start(&MARKER), start(&COUNTER)]);
+        }
+        // All are waited for, so that none is still writing when the next attempt starts.
+        Vec::from_iter(started.into_iter().map(finish)).into_iter().try_for_each(|it| it.map(drop))
     };
     // `-Zbuild-std` needs no `core` in the sysroot, and marks its own for branch protection.
     let protects_branches = forwarded_flags().iter().any(|flag| flag.contains("-protection"));
@@ -57,11 +68,18 @@ fn pack(platform: &Platform, prefix: &str, out_dir: &Path) -> io::Result<()> {
     let mut objects = vec![("cpuguard.o", fs::read(out_dir.join("cpuguard_core.o"))?)];
     if platform.has_marker() {
         let mut marker = fs::read(out_dir.join("cpuguard_marker.o"))?;
-        // 32-bit Windows puts an underscore before C's names.
-        let underscore = if platform.hook == "pe" && platform.arch == "x86" { "_" } else { "" };
-        let symbol = format!("{underscore}{prefix}_marker_one");
-        let first = archive::indexed("cpuguard_one.o", &marker, &symbol);
-        fs::write(out_dir.join("cpuguard_marker.a"), first)?;
+        let counter = fs::read(out_dir.join("cpuguard_counter.o"))?;
+        // 32-bit Windows decorates its names.
+        let (before, after) =
+            if platform.hook == "pe" && platform.arch == "x86" { ("_", "@12") } else { ("", "") };
+        let name = |name: &str| format!("{before}{prefix}_{name}");
+        let linked_by_rustc = archive::indexed(&[
+            ("cpuguard_one.o", marker.clone(), vec![name("marker_one")]),
+            ("cpuguard_sum.o", counter, vec![name("markers"), name("count_marker") + after]),
+        ]);
+        // rustc unpacks all such archives into one folder, so each version needs a name of its own.
+        fs::write(out_dir.join(format!("{prefix}_marker.a")), linked_by_rustc)?;
+        println!("cargo::rustc-link-lib=static:+verbatim,+whole-archive={prefix}_marker.a");
         for at in 0..marker.len() {
             if marker[at..].starts_with(b"_marker_one") {
                 marker[at..at + 11].copy_from_slice(b"_marker_two");

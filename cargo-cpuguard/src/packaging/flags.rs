@@ -1,11 +1,12 @@
 //! The flags that a variant is compiled with.
 
-use cpuguard_build::internal::{Baseline, Flags};
+use cpuguard_build::internal::{Baseline, ParsedFlags};
 use cpuguard_rt::{Arch, Set};
 
 /// The user's flags, with the variant's CPU in place of theirs.
 pub fn flags(arch: Arch, baseline: &Baseline, users: Vec<String>) -> Vec<String> {
-    let (table, Flags { mut others, features, .. }) = (arch.table(), Flags::parse(&users));
+    let (table, ParsedFlags { mut others, features, .. }) =
+        (arch.table(), ParsedFlags::parse(&users));
     let wanted = baseline.features.enforced(table);
     // Only on these are levels CPU names too.
     let level = table

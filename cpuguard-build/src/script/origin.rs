@@ -5,7 +5,7 @@ use cpuguard_rt::Set;
 
 use super::configuration::{self, Setting};
 use crate::cargo;
-use crate::flags::Flags;
+use crate::flags::ParsedFlags;
 use crate::rustc::Probed;
 
 /// Features that one flag asks for.
@@ -30,15 +30,15 @@ impl Sources {
         Sources(configuration::read())
     }
 
-    fn place(&self, holds: impl Fn(&Flags) -> bool) -> &str {
-        let found = self.0.iter().find(|setting| holds(&Flags::parse(&setting.words)));
+    fn place(&self, holds: impl Fn(&ParsedFlags) -> bool) -> &str {
+        let found = self.0.iter().find(|setting| holds(&ParsedFlags::parse(&setting.words)));
         found.map_or("RUSTFLAGS", |setting| &setting.place)
     }
 
     /// What the build requires, flag by flag.
     pub fn demands(&self, probed: &Probed) -> Vec<Demand> {
         let (mut left, mut demands) = (probed.required(), Vec::new());
-        for entry @ (on, name) in &Flags::parse(&cargo::rustflags()).features {
+        for entry @ (on, name) in &ParsedFlags::parse(&cargo::rustflags()).features {
             let flag = format!("-Ctarget-feature=+{name}");
             let features = left & enabled_by(probed, &flag).when(*on);
             demands.push(Demand::new(
@@ -62,7 +62,7 @@ impl Sources {
     /// Names a flag that is configured and not in effect, and says why not.
     pub fn dropped(&self, probed: &Probed) -> Option<String> {
         self.0.iter().find_map(|setting| {
-            let flags = Flags::parse(&setting.words);
+            let flags = ParsedFlags::parse(&setting.words);
             let cpu = (!flags.cpu.is_empty()).then(|| format!("-Ctarget-cpu={}", flags.cpu));
             let features = flags.features.iter().filter(|(on, _)| *on);
             let mut candidates = cpu

@@ -16,11 +16,6 @@ use crate::query::{self, Answers};
 use crate::text::Text;
 use crate::verdict::{CAPACITY, Tone};
 
-// `platform/loader/origin.rs` says what this is for.
-#[cfg(all(core_object = "linked", guard_marker, not(test)))]
-#[link(name = "cpuguard_marker.a", kind = "static", modifiers = "+verbatim,+whole-archive")]
-unsafe extern "C" {}
-
 macro_rules! entries {
     ($($(#[$doc:meta])* fn $name:ident($($argument:ident: $type:ty),*) $(-> $result:ty)? $body:block)*) => {
         // Not for unit tests: only rustc, and no linker, can read an archive that has no index.

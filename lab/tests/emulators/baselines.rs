@@ -103,7 +103,7 @@ fn a_dropped_flag_is_put_down_to_its_real_cause() {
             "--target=x86_64-unknown-linux-gnu",
             "--git",
         ]);
-        install.arg(format!("file://{}", project.folder.display())).run()
+        install.arg(format!("file://{}", project.folder.display())).arg("dropped").run()
     });
     outcome.succeeds().says("below its baseline").says("`cargo install`").omits("RUSTFLAGS");
 }
@@ -217,11 +217,11 @@ fn build_scripts_on_a_lesser_builder_survive_or_say_to_pass_target() {
     assert!(!scripts.is_empty(), "{built:?}");
     for script in scripts {
         let mut command = qemu("x86_64", "Nehalem", script);
-        command
-            .env("OUT_DIR", &project.folder)
-            .env("TARGET", "x86_64-unknown-linux-gnu")
-            .run()
-            .exits(1)
-            .says("Pass `--target`");
+        command.env("OUT_DIR", &project.folder).env("TARGET", "x86_64-unknown-linux-gnu");
+        match command.run() {
+            // The script for the tables alone does next to nothing.
+            survivor if survivor.status.success() => _ = survivor.omits("rustc-env"),
+            outcome => _ = outcome.exits(1).says("Pass `--target`"),
+        }
     }
 }

@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use cpuguard_lab::tools::{copy_folder, llvm, on};
+use cpuguard_lab::tools::{MINGW, copy_folder, llvm, on, wine};
 use cpuguard_lab::{HELLO, Project, Run, V3, repository};
 
 use crate::{recorded, shown};
@@ -47,6 +47,17 @@ fn linking() {
         .flatten()
         .filter(|file| file.path().extension() == Some("profraw".as_ref()));
     assert!(profiles.map(|file| fs::remove_file(file.path()).unwrap()).count() > 0);
+}
+
+/// Such a program links nothing of the core, whichever order the linker reads the archives in.
+#[test]
+fn a_program_that_never_calls_cpuguard_links() {
+    let project = Project::new("idle").main(&format!("use cpuguard as _; {HELLO}"));
+    for linker in ["bfd", "gold", "mold"] {
+        on("Nehalem", project.clone().flags(&format!("-Clink-arg=-fuse-ld={linker}")).build())
+            .prints("ok");
+    }
+    wine(project.target(MINGW).build()).run().prints("ok");
 }
 
 #[test]

@@ -5,7 +5,7 @@ use cpuguard_lab::{Project, Run};
 
 /// C's name for each type, Rust's, an `or_return` value, and a C test for that value.
 #[rustfmt::skip]
-const RESULTS: [(&str, &str, &str, &str); 26] = [
+const RESULTS: [(&str, &str, &str, &str); 34] = [
     ("signed char", "i8", "-3", "r == -3"),
     ("double", "f64", "-1.5", "r == -1.5"),
     ("const char *", "*const std::ffi::c_char", "c\"no\".as_ptr()", "r[1] == 'o'"),
@@ -31,11 +31,19 @@ const RESULTS: [(&str, &str, &str, &str); 26] = [
     ("struct { float a, b[2]; }", "S<f32, [f32; 2]>", "S { a: 1.0, b: [2.0, 3.0] }", "r.a == 1 && r.b[1] == 3"),
     ("struct { double a, b[3]; }", "S<Named, [f64; 3]>", "S { a: Named { value: 1.0 }, b: [2.0, 3.0, 4.0] }", "r.a == 1 && r.b[2] == 4"),
     ("struct { double a[2]; float b; }", "S<[f64; 2], f32>", "S { a: [1.0, 2.0], b: 3.0 }", "r.a[1] == 2 && r.b == 3"),
+    ("struct { void *a; double b; }", "S<Option<extern \"C\" fn()>, f64>", "S { a: None, b: 2.0 }", "!r.a && r.b == 2"),
+    ("struct { double a[2]; }", "S<[Metres; 2], ()>", "S { a: [Metres(1.0), Metres(2.0)], b: () }", "r.a[0] == 1 && r.a[1] == 2"),
+    ("struct { float a[4]; }", "S<[[f32; 2]; 2], ()>", "S { a: [[1.0, 2.0]; 2], b: () }", "r.a[2] == 1 && r.a[3] == 2"),
+    ("struct { int tag, code; }", "status_t", "status_t::Failed(9)", "r.tag == 1 && r.code == 9"),
+    ("int", "i32", "FROM_ERRNO(4)", "r == -4"),
+    ("struct { double a; }", "Metres", "Far(2.0)", "r.a == 4"),
+    ("struct { void *a; char b; }", "S<std::mem::MaybeUninit<*mut u8>, bool>", "S { a: std::mem::MaybeUninit::zeroed(), b: true }", "!r.a && r.b"),
+    ("struct { double a; long long b; }", "S<Named, i64>", "S { a: Named { value: HALF }, b: 1 }", "r.a == 0.5 && r.b == 1"),
     ("int", "i32", "fail::<i32, u8>()", "r == -5"),
 ];
 
 const TYPES: &str = "
-    #![deny(warnings)] #![allow(improper_ctypes_definitions)]
+    #![deny(warnings)] #![forbid(dead_code, unused_unsafe)] #![allow(improper_ctypes_definitions, nonstandard_style)]
     use units::Metres;
     pub mod units { #[repr(C)] pub struct Metres(pub f64); }
     #[repr(C)] pub struct S<A, B> { a: A, b: B }
@@ -45,6 +53,14 @@ const TYPES: &str = "
     #[repr(C)] pub enum Status { Done, Failed { code: i32 } }
     #[repr(C, packed)] pub struct Packed<A, B> { a: A, b: B }
     #[repr(C, align(16))] pub struct Wide { a: i64, b: f64 }
+    #[repr(C)] pub enum status_t { Done, Failed(i32) }
+    pub const fn FROM_ERRNO(number: i32) -> i32 { -number }
+    pub const fn Far(times: f64) -> Metres { Metres(times * 2.0) }
+    pub const HALF: f64 = 0.5;
+    pub static kind: u8 = 0;
+    macro_rules! returning { ($type:ty) => { #[cpuguard::export] #[unsafe(no_mangle)] extern \"C\" fn passed_on() -> $type {} } }
+    returning!(());
+    #[cpuguard::export] #[unsafe(no_mangle)] extern \"C\" fn sized(_: &S<[u8; if true { 2 } else { 4 }], fn() -> u8>, _: u8) {}
     const fn fail<A, B>() -> i32 { -((size_of::<A>() + size_of::<B>()) as i32) }";
 
 /// Each function takes more arguments than there are registers, and counts the calls that reach it
@@ -99,12 +115,12 @@ fn any_signature() {
     let new = || Project::new("signatures");
     for project in [|| Project::new("signatures").debug(), new] {
         let program = link(project().cpu("x86-64-v3"), "gcc", "libsignatures.so");
-        on("Haswell", &program).prints("252 52");
-        on("Nehalem", &program).prints("0 52");
+        on("Haswell", &program).prints("268 68");
+        on("Nehalem", &program).prints("0 68");
     }
     let program =
         link(new().cpu("x86-64-v3").toolchain(lab("rust-minimum")), "gcc", "libsignatures.so");
-    on("Nehalem", &program).prints("0 52");
+    on("Nehalem", &program).prints("0 68");
     for (target, cpu, old, good) in [
         (AARCH64, "neoverse-n2", "cortex-a72", "neoverse-n2"),
         ("powerpc64le-unknown-linux-gnu", "pwr8", "", "power8"),
@@ -115,21 +131,21 @@ fn any_signature() {
             &format!("{arch}-linux-gnu-gcc"),
             "libsignatures.so",
         );
-        qemu(arch, good, &program).run().prints("252 52");
+        qemu(arch, good, &program).run().prints("268 68");
         if !old.is_empty() {
-            qemu(arch, old, &program).run().prints("0 52");
+            qemu(arch, old, &program).run().prints("0 68");
         }
     }
     // These let the compiler copy and count with instructions of their own.
     for project in [|| Project::new("signatures").debug(), new] {
         let project = project().target(AARCH64).flags("-Ctarget-feature=+sve2,+mops,+cssc");
         let program = link(project, "aarch64-linux-gnu-gcc", "libsignatures.so");
-        qemu("aarch64", "cortex-a72", program).run().prints("0 52");
+        qemu("aarch64", "cortex-a72", program).run().prints("0 68");
     }
     let program =
         link(new().target(MINGW).cpu("x86-64-v2"), "x86_64-w64-mingw32-gcc", "signatures.dll");
-    wine(&program).run().prints("252 52");
-    wine(&program).env("CPUGUARD_SIMULATE", "x86-64").run().prints("0 52");
+    wine(&program).run().prints("268 68");
+    wine(&program).env("CPUGUARD_SIMULATE", "x86-64").run().prints("0 68");
 }
 
 #[test]

@@ -171,7 +171,7 @@ fn the_fallback_is_beside_the_program_however_that_was_started() {
             old(lab("tools/bin/python3")).args(["-c", &script]).run()
         };
         by_descriptor("file = os.open(path, os.O_RDONLY)").prints("beside the program");
-        by_descriptor("file = os.memfd_create('program'); os.write(file, open(path, 'rb').read())")
+        by_descriptor("import ctypes; file = ctypes.CDLL(None).memfd_create(b'program', 0); os.write(file, open(path, 'rb').read())")
             .refuses("popcnt")
             .says("this program cannot find its own file");
     }

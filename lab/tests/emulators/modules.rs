@@ -48,6 +48,27 @@ fn each_module_of_a_file_answers_to_its_own_guard() {
     }
 }
 
+#[test]
+fn a_submodules_guard_refuses_the_modules_that_hold_it() {
+    let source = r#"use pyo3::prelude::*;
+        #[cpuguard::python(require(x86_64 = "adx"), help = "wants wrapped")] #[pymodule]
+        fn wrapped(_: &Bound<'_, PyModule>) -> PyResult<()> { Ok(()) }
+        #[cpuguard::python(require(x86_64 = "adx"), help = "wants inner")] #[pymodule(submodule)] mod inner {}
+        #[pymodule] fn unguarded(module: &Bound<'_, PyModule>) -> PyResult<()> { module.add_wrapped(pyo3::wrap_pymodule!(wrapped)) }
+        #[cpuguard::python] #[pymodule] mod fast { #[pyo3::pymodule] mod middle { #[pymodule_export] use crate::inner; } }
+        #[cpuguard::python] #[pymodule] mod plain {}"#;
+    let project = Project::copy_of("examples/python").file("src/lib.rs", source);
+    let folder = importable(&project, &["fast", "plain", "unguarded"]);
+    python("Broadwell", &folder, IMPORT_EACH).prints(&"ok,".repeat(6));
+    python("Haswell", &folder, IMPORT_EACH).prints(&"wants inner,ok,wants wrapped,".repeat(2));
+    // Python's importer keeps working after someone else has loaded and closed the library.
+    let closed = format!(
+        "import _ctypes as c; c.dlclose(c.dlopen({:?})); import zlib, _csv; print('ok')",
+        folder.join("fast.abi3.so")
+    );
+    python("Haswell", &folder, &closed).prints("ok");
+}
+
 /// Loaded into the host, it forbids more at each level: 1 is `PR_SET_MDWE`, 2 is making any single
 /// page writable, and 3 is that and `memfd_create`.
 const HARDEN: &str = r#"

@@ -4,7 +4,7 @@
 //! pointed elsewhere before Python looks it up.
 
 use core::ffi::{CStr, c_char, c_int};
-use core::ptr::null;
+use core::ptr::{null, null_mut};
 use core::sync::atomic::AtomicBool;
 use core::sync::atomic::Ordering::Relaxed;
 
@@ -53,10 +53,19 @@ pub unsafe fn refuse_import(guard: &'static Guard, whole_file: bool) -> bool {
     };
     cell.set(Some(guard));
 
+    // SAFETY: the caller promises that the library is being loaded.
+    let start_intercepting =
+        |takes_all| !os::is_executable() && unsafe { intercept(takes_all) }.is_some();
     let is_own = |module: &[u8]| same(module, guard.record().get("module"));
-    // A submodule has no entry point, and stands or falls with whichever module holds it.
     let mut has_entry = false;
     loader::for_each_export(&mut |export| has_entry |= module_of(export.name).is_some_and(is_own));
+    // Any module may also be a submodule of another, which only running that one can show.
+    let watches_parents = !whole_file && start_intercepting(false);
+    let is_submodule = starts(guard.record().get("module"), b".");
+    if is_submodule && watches_parents {
+        return true;
+    }
+    // If no entry point has the guard's name, it is not known which one is meant.
     let takes_all = whole_file || !has_entry && is_own_library();
 
     let mut is_closed = (has_entry || takes_all) && !os::is_executable();
@@ -69,9 +78,8 @@ pub unsafe fn refuse_import(guard: &'static Guard, whole_file: bool) -> bool {
             is_closed = unsafe { export.redirect(stand_in as *const ()) };
         }
     });
-    if !is_closed && !os::is_executable() {
-        // SAFETY: `intercept` checks that this thread may call Python.
-        unsafe { intercept(takes_all) };
+    if !is_closed {
+        start_intercepting(takes_all);
     }
     is_closed
 }
@@ -96,9 +104,11 @@ struct Method {
 
 host_functions! {
     symbol;
+    fn Py_DecRef(object: Object) -> ();
     fn Py_IsInitialized() -> c_int;
     fn PyCFunction_NewEx(method: &Method, this: Object, module: Object) -> Object;
     fn PyDict_GetItemString(dictionary: Object, key: *const c_char) -> Object;
+    fn PyDict_Next(dictionary: Object, position: &mut isize, key: *mut Object, value: &mut Object) -> c_int;
     fn PyDict_SetItemString(dictionary: Object, key: *const c_char, value: Object) -> c_int;
     fn PyErr_Clear() -> ();
     fn PyErr_SetString(class: Object, text: *const u8) -> ();
@@ -129,12 +139,12 @@ unsafe fn raise(guard: &Guard) -> Option<()> {
 /// Whether [`exec_dynamic`] refuses the file's modules that have no guard, too.
 static INTERCEPTS_ALL: AtomicBool = AtomicBool::new(false);
 
-/// Where the entry point cannot be replaced, it runs. This wraps the importer's next step, so that
-/// each import still ends in `ImportError`. It runs no Python code, which could hand the
+/// Wraps the importer's step after the entry point, once. That refuses a module whose entry point
+/// could not be replaced, and one that turns out to hold a refused submodule. It runs no Python code, which could hand the
 /// interpreter to a thread that then waits for the loader.
 ///
 /// # Safety
-/// The library stays loaded, as Python's modules do.
+/// The library is being loaded.
 unsafe fn intercept(takes_all: bool) -> Option<()> {
     const METH_VARARGS: c_int = 1;
     const METHOD: &Method = &Method {
@@ -143,36 +153,56 @@ unsafe fn intercept(takes_all: bool) -> Option<()> {
         flags: METH_VARARGS,
         documentation: null(),
     };
+    static IS_WRAPPED: AtomicBool = AtomicBool::new(false);
     INTERCEPTS_ALL.store(takes_all || INTERCEPTS_ALL.load(Relaxed), Relaxed);
+    if IS_WRAPPED.load(Relaxed) {
+        return Some(());
+    }
     // SAFETY: any thread may call the first two, which say whether this one may call the rest.
     unsafe {
         (Py_IsInitialized()? != 0 && PyGILState_Check()? != 0).then_some(())?;
+        os::keep_loaded().then_some(())?;
         let names = PyModule_GetDict(present(PyImport_AddModule(c"_imp".as_ptr()))?)?;
         let original = present(PyDict_GetItemString(names, METHOD.name))?;
         let wrapper = present(PyCFunction_NewEx(METHOD, original, null()))?;
-        PyDict_SetItemString(names, METHOD.name, wrapper).map(drop)
+        PyDict_SetItemString(names, METHOD.name, wrapper)?;
     }
+    IS_WRAPPED.store(true, Relaxed);
+    Some(())
 }
 
 extern "C" fn exec_dynamic(original: Object, arguments: Object) -> Object {
+    /// Modules may refer to each other.
+    const DEEPEST_SUBMODULE: usize = 6;
     // SAFETY: Python holds its lock while it calls this function.
     unsafe {
-        let refuser = present(PyTuple_GetItem(arguments, 0)).and_then(|module| refuser_of(module));
-        PyErr_Clear();
-        match refuser.and_then(|guard| raise(guard)) {
-            Some(()) => null(),
-            None => PyObject_CallObject(original, arguments).unwrap_or(null()),
+        let is_refused = |depth| {
+            let module = present(PyTuple_GetItem(arguments, 0));
+            let refuser = module.and_then(|module| refuser_of(module, depth));
+            PyErr_Clear();
+            refuser.and_then(|guard| raise(guard)).is_some()
+        };
+        if is_refused(0) {
+            return null();
+        }
+        match present(PyObject_CallObject(original, arguments)) {
+            Some(result) if is_refused(DEEPEST_SUBMODULE) => {
+                Py_DecRef(result);
+                null()
+            }
+            result => result.unwrap_or(null()),
         }
     }
 }
 
-/// The guard that refuses a module, if that is one of this file's. It may leave an error set.
+/// The guard that refuses a module of this file, or one of its submodules down to `depth`. It may
+/// leave an error set.
 ///
 /// # Safety
 /// This thread holds the interpreter's lock.
-unsafe fn refuser_of(module: Object) -> Option<&'static Guard> {
+unsafe fn refuser_of(module: Object, depth: usize) -> Option<&'static Guard> {
     // SAFETY: the caller holds the lock, and a module's name is a C string.
-    let name = unsafe {
+    unsafe {
         let mut definition = PyModule_GetDef(module)?;
         // From Python 3.15 a module may have only a token, which is the address of its slots.
         if definition.is_null() {
@@ -180,9 +210,23 @@ unsafe fn refuser_of(module: Object) -> Option<&'static Guard> {
         }
         os::is_in_this_file(definition).then_some(())?;
         let name = PyModule_GetName(module).filter(|name| !name.is_null())?;
-        CStr::from_ptr(name).to_bytes().rsplit(|&byte| byte == b'.').next()?
-    };
-    let mut guards = REFUSED.iter().filter_map(GuardCell::get);
-    let owner = guards.clone().find(|guard| same(name, guard.record().get("module")));
-    owner.or(guards.next().filter(|_| INTERCEPTS_ALL.load(Relaxed)))
+        let name = last_part(CStr::from_ptr(name).to_bytes());
+        let guards = || REFUSED.iter().filter_map(GuardCell::get);
+        let mut refuser =
+            guards().find(|guard| same(name, last_part(guard.record().get("module"))));
+        refuser = refuser.or(guards().next().filter(|_| INTERCEPTS_ALL.load(Relaxed)));
+
+        let (members, mut position, mut member) = (PyModule_GetDict(module)?, 0, null());
+        while refuser.is_none()
+            && depth > 0
+            && PyDict_Next(members, &mut position, null_mut(), &mut member)? != 0
+        {
+            refuser = refuser_of(member, depth - 1);
+        }
+        refuser
+    }
+}
+
+fn last_part(name: &[u8]) -> &[u8] {
+    name.rsplit(|&byte| byte == b'.').next().unwrap_or(name)
 }

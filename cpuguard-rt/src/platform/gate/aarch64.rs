@@ -19,7 +19,7 @@ macro_rules! gate_code {
 
             3:", $crate::load_address!("x16", "{value}"), "
             .if {by_compiler}
-                b {compiled}
+                mov x0, x16\n b {compiled}
             .elseif {in_memory}
                 mov x0, #({size} & 0xffff)\n movk x0, #({size} >> 16), lsl #16
                 4: subs x0, x0, #1\n ldrb w1, [x16, x0]\n strb w1, [x8, x0]\n b.ne 4b

@@ -26,11 +26,6 @@ macro_rules! gate {
         $entry:ident, $symbol:expr, $guard:ident, $abi:literal $real:ident $parameters:tt,
         $value:ident: $result:ty, $plan:ident
     ) => {
-        // The argument gives a meaning to lifetimes that the result leaves out.
-        #[allow(improper_ctypes_definitions, reason = "the real function is linted")]
-        extern "C" fn cpuguard_compiled(_: &()) -> $result {
-            $value
-        }
         static CPUGUARD_RETURNED: $crate::platform::gate::returned::Returned<$result> =
             $crate::platform::gate::returned::Returned::new($value);
 
@@ -46,7 +41,7 @@ macro_rules! gate {
                 guard = sym $guard,
                 real = sym $real,
                 value = sym CPUGUARD_RETURNED,
-                compiled = sym cpuguard_compiled,
+                compiled = sym $crate::platform::gate::returned::load::<$result>,
                 admits = sym $entry::admits,
                 passed = const $entry::PASSED,
                 size = const ::core::mem::size_of::<$result>(),

@@ -4,6 +4,7 @@
 //! that a value's expression writes out are known, and nothing is assumed of the rest.
 
 use core::marker::PhantomData;
+use core::mem::MaybeUninit;
 
 /// What a field's type is known to be. Each is the size of a type, which is how a macro learns it.
 pub const UNKNOWN: usize = 0;
@@ -11,6 +12,7 @@ pub const FLOAT: usize = 1;
 pub const INTEGER: usize = 2;
 /// An integer that is extended to 32 bits when it is returned alone.
 pub const SHORT_SIGNED: usize = 3;
+const OPTION: usize = 4;
 
 /// A whole value, or a part that its expression does not divide further.
 #[derive(Clone, Copy, Debug)]
@@ -21,13 +23,20 @@ pub struct Field {
     pub kind: usize,
     /// Whether some bit patterns are invalid. Floats have none such, so it holds an integer.
     pub has_niche: bool,
+    is_enum: bool,
 }
 
 impl Field {
-    /// The closure is never called. It names the field's type, and its kind.
-    pub const fn at<Whole, T, Kind>(offset: usize, _: fn(&Whole) -> (Place<T>, Kind)) -> Field {
+    /// The closure is never called. Its result's type is the field's kind.
+    pub const fn at<T, Kind>(offset: usize, _: *const T, _: fn(Place<T>) -> Kind) -> Field {
         let (size, has_niche) = (size_of::<T>(), size_of::<Option<T>>() == size_of::<T>());
-        Field { offset, size, align: align_of::<T>(), kind: size_of::<Kind>(), has_niche }
+        let kind = match size_of::<Kind>() {
+            // Its tag, or the value that stands for `None`, is an integer.
+            OPTION if size <= 8 => INTEGER,
+            OPTION => UNKNOWN,
+            kind => kind,
+        };
+        Field { offset, size, align: align_of::<T>(), kind, has_niche, is_enum: false }
     }
 
     /// For what may be one member of a union, whose other members could be integers.
@@ -39,23 +48,27 @@ impl Field {
         matches!(self.kind, INTEGER | SHORT_SIGNED) || self.size <= 2 || self.has_niche
     }
 
-    /// False if it could well be a packed struct, or hold one.
+    /// For the whole of what may be a union, of which `member` is written. Other members may fill the rest.
+    pub const fn beyond(self, member: Field) -> Field {
+        Field { size: if member.size < self.size { self.size } else { 0 }, ..self }
+    }
+
+    /// For a value that is written as an enum's variant is.
+    pub const fn or_enum(self) -> Field {
+        Field { is_enum: self.has_niche, ..self }
+    }
+
+    /// False if it could well be a packed struct with a field out of place, or hold one.
     pub(super) const fn is_naturally_aligned(&self) -> bool {
         self.kind != UNKNOWN
-            || self.size <= 2
             || self.size == self.align
-            || self.has_niche && self.align >= 4
+            || self.size == 2 && self.offset.is_multiple_of(2)
+            || self.is_enum && self.size <= 8
     }
 }
 
 /// A field of type `T`. Method lookup prefers [`Known`] to [`Other`], where there is one for `T`.
 pub struct Place<T>(PhantomData<T>);
-
-impl<T> Place<T> {
-    pub fn of(_: *const T) -> Place<T> {
-        Place(PhantomData)
-    }
-}
 
 pub trait Other {
     fn kind(&self) -> [u8; UNKNOWN] {
@@ -79,24 +92,24 @@ macro_rules! known {
 known!(FLOAT, FLOAT: [f32] [f64]);
 known!(SHORT_SIGNED, INTEGER: [i8] [i16]);
 known!(INTEGER, INTEGER: [bool] [char] [u8] [u16] [u32] [u64] [u128] [usize] [i32] [i64] [i128] [isize]);
-known!(INTEGER, INTEGER: <T> [*const T] <T> [*mut T] <T> [Option<&T>] <T> [Option<&mut T>]);
-known!(INTEGER, INTEGER: <T> [Option<core::ptr::NonNull<T>>]);
+known!(INTEGER, INTEGER: <T> [*const T] <T> [*mut T]);
+impl<T, const KIND: usize> Known<KIND> for Place<MaybeUninit<T>> where Place<T>: Known<KIND> {}
+impl<T> Known<OPTION> for Place<Option<T>> {}
 
-/// The [`Field`] at a path such as `a.0` in a type. With no path it is the whole.
+/// The [`Field`] at a path such as `.a[1]` in a type. With no path it is the whole.
 #[macro_export]
 #[doc(hidden)]
 macro_rules! field {
-    ($type:ty; $($($path:tt)+)?) => {
-        $crate::platform::gate::field::Field::at::<$type, _, _>(
-            0 $(+ ::core::mem::offset_of!($type, $($path)+))?,
-            |whole| {
-                use $crate::platform::gate::field::{Known as _, Other as _, Place};
-                // SAFETY: nothing is read. Before Rust 1.92, naming a union's member is unsafe.
-                #[allow(unused_unsafe)]
-                let place = Place::of(unsafe { &raw const (*whole) $(. $($path)+)? });
-                let kind = (&place).kind();
-                (place, kind)
-            },
-        )
-    };
+    ($type:ty; $($path:tt)*) => {{
+        use $crate::platform::gate::field::{Field as CpuguardField, Known as _, Other as _};
+        let cpuguard_room = ::core::mem::MaybeUninit::<$type>::uninit();
+        let cpuguard_start = cpuguard_room.as_ptr();
+        // SAFETY: nothing is read, and the field is within the value.
+        unsafe {
+            let cpuguard_field = &raw const (*cpuguard_start) $($path)*;
+            CpuguardField::at(cpuguard_field.byte_offset_from(cpuguard_start) as usize, cpuguard_field, |cpuguard_place| {
+                (&cpuguard_place).kind()
+            })
+        }
+    }};
 }

@@ -16,6 +16,8 @@ macro_rules! gate {
         $entry:ident, $symbol:expr, $guard:ident, $abi:literal $real:ident($($(#[$condition:meta])* $name:ident: $type:ty,)*),
         $value:ident: $result:ty, $plan:ident
     ) => {
+        const _: $crate::platform::gate::Plan = $plan;
+
         #[unsafe(export_name = $symbol)]
         unsafe extern $abi fn cpuguard_gate($($(#[$condition])* $name: $type),*) -> $result {
             // SAFETY: the caller owes what the real function asks, and leaves the environment alone.

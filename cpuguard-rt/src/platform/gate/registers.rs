@@ -14,7 +14,7 @@ pub struct Plan {
     /// The size of a value whose sign must be extended, or 0.
     pub signed_size: usize,
     /// Apple's callers rely on the extension of a small result, and only the compiler knows an
-    /// enum's sign. Returning such a constant takes one plain move.
+    /// enum's sign. That takes it one plain load.
     pub by_compiler: bool,
 }
 

@@ -14,3 +14,12 @@ impl<T> Returned<T> {
         Returned(ManuallyDrop::new(value), [0; 32])
     }
 }
+
+/// Returns the value as the compiler would.
+///
+/// # Safety
+/// It came from a constant, of which any number of copies may be made.
+pub unsafe extern "C" fn load<T>(value: &Returned<T>) -> T {
+    // SAFETY: the caller promises that.
+    unsafe { (&raw const value.0).cast::<T>().read() }
+}

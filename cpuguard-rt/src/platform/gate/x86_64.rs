@@ -42,7 +42,7 @@ macro_rules! gate_code {
 
             lea r11, [rip + {value}]
             .if {by_compiler}
-                jmp {compiled}
+                mov rdi, r11\n jmp {compiled}
             .elseif {in_memory}
                 mov rax, ", $crate::first_argument!(), "
                 xor ecx, ecx

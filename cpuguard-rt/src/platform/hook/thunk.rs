@@ -1,4 +1,4 @@
-//! The only code that a guard adds to the user's crate: assembly that hands the guard to the core.
+//! The few instructions of assembly that hand a guard to the core.
 
 /// Defines a function that calls `$core` with its own two arguments and then the guard.
 #[macro_export]

@@ -12,6 +12,9 @@ use crate::text::{same, split, until};
 pub use super::unix::write_error as report;
 
 const AT_PHDR: c_ulong = 3;
+const AT_PHENT: c_ulong = 4;
+const AT_PHNUM: c_ulong = 5;
+const AT_BASE: c_ulong = 7;
 const AT_SECURE: c_ulong = 23;
 const AT_RANDOM: c_ulong = 25;
 const AT_EXECFN: c_ulong = 31;
@@ -100,30 +103,36 @@ pub fn own_file(started_as: &[u8; 4096], path: &mut [u8; 4096]) -> bool {
         if same(split(name, name.len().wrapping_sub(NAMELESS.len())).1, NAMELESS) {
             return false;
         }
-        // A program may forbid reading. The loader cannot.
-        if is_this_program(path) != Some(false) {
+        // The kernel loads a program's interpreter itself, unless that was the program it started.
+        if getauxval(AT_BASE) != 0 || !names_an_interpreter() {
             return true;
         }
     }
     path.fill(0);
     // SAFETY: the name is terminated, and `path` has room for any.
-    !unsafe { realpath(started_as.as_ptr(), path.as_mut_ptr()) }.is_null()
-        && is_this_program(path) == Some(true)
+    !unsafe { realpath(started_as.as_ptr(), path.as_mut_ptr()) }.is_null() && is_this_program(path)
 }
 
-/// Whether the file starts with this program's ELF header. `None` if it cannot be opened.
-fn is_this_program(path: &[u8; 4096]) -> Option<bool> {
+fn names_an_interpreter() -> bool {
+    const PT_INTERP: u32 = 3;
+    let segment = |at| (getauxval(AT_PHDR) + at * getauxval(AT_PHENT)) as *const u32;
+    // SAFETY: these are the program's headers, each of which starts with its type.
+    (0..getauxval(AT_PHNUM)).any(|at| unsafe { *segment(at) } == PT_INTERP)
+}
+
+/// Whether the file starts with this program's ELF header.
+fn is_this_program(path: &[u8; 4096]) -> bool {
     const READ_ONLY_WITHOUT_WAITING: c_int = 0o4000;
     let mut start = [0; size_of::<Header>()];
     // SAFETY: the path ends in the buffer's zeros, the length is that of `start`, and the header
     // is plain bytes.
     unsafe {
         let file = open(path.as_ptr(), READ_ONLY_WITHOUT_WAITING);
-        (file >= 0).then(|| {
+        file >= 0 && {
             read(file, start.as_mut_ptr(), start.len());
             close(file);
             same(&start, &*(&raw const __ehdr_start).cast::<[u8; size_of::<Header>()]>())
-        })
+        }
     }
 }
 

@@ -50,6 +50,10 @@ pub fn is_in_this_file(_address: *const ()) -> bool {
     false
 }
 
+pub fn keep_loaded() -> bool {
+    false
+}
+
 pub fn host_symbol(_name: &CStr) -> *const () {
     core::ptr::null()
 }

@@ -18,6 +18,7 @@ unsafe extern "C" {
     fn poll(descriptors: *mut Poll, count: c_ulong, milliseconds: c_int) -> c_int;
     fn write(descriptor: c_int, bytes: *const u8, length: usize) -> isize;
     fn dlsym(handle: isize, name: *const u8) -> *const ();
+    fn dlopen(name: usize, flags: c_int) -> usize;
     fn dladdr(address: *const (), found: &mut [usize; 4]) -> c_int;
 }
 
@@ -64,6 +65,14 @@ pub fn is_in_this_file(address: *const ()) -> bool {
         (unsafe { dladdr(address, &mut found) } != 0).then_some(found[1])
     };
     start_of_file(address).is_some_and(|it| start_of_file(is_in_this_file as *const ()) == Some(it))
+}
+
+/// Keeps this library loaded whoever closes it, by opening it once more.
+pub fn keep_loaded() -> bool {
+    const RTLD_LAZY: c_int = 1;
+    let mut found = [0; 4];
+    // SAFETY: `found` has the layout of `Dl_info`, which starts with the name that the loader knows.
+    unsafe { dladdr(keep_loaded as *const (), &mut found) != 0 && dlopen(found[0], RTLD_LAZY) != 0 }
 }
 
 /// The address of a symbol of the program or of a library that it has loaded, or null.

@@ -114,6 +114,16 @@ pub fn is_in_this_file(address: *const ()) -> bool {
     module.addr() == (&raw const __ImageBase).addr()
 }
 
+/// Keeps this DLL loaded whoever frees it.
+pub fn keep_loaded() -> bool {
+    const BY_ADDRESS_AND_PIN: u32 = 4 | 1;
+    // SAFETY: with these flags the address is only looked up.
+    unsafe {
+        GetModuleHandleExA(BY_ADDRESS_AND_PIN, (&raw const __ImageBase).addr(), &mut null_mut())
+            != 0
+    }
+}
+
 /// The address of an export of the program or of any DLL that it has loaded, or null.
 pub fn host_symbol(name: &CStr) -> *const () {
     let mut modules = [null_mut(); 1024];
