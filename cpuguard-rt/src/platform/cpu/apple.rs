@@ -1,20 +1,9 @@
 //! Asks macOS about Apple silicon.
 
-use crate::feature::Set;
 use crate::machine::{Machine, apple};
 use crate::platform::os;
 
-/// Whether nothing is required. Any feature takes a system call.
-pub type Masks = bool;
-
-pub const fn masks(required: Set) -> Masks {
-    required.is_empty()
-}
-
-pub fn passes(masks: &Masks) -> bool {
-    *masks
-}
-
+pub use super::no_masks::{Masks, masks, passes};
 pub use features as cached_features;
 
 pub fn features() -> Machine {

@@ -8,6 +8,9 @@
 mod source;
 pub use source::{Masks, cached_features, features, identify, masks, passes};
 
+#[cfg(any(guard_cpu = "sysctl", guard_cpu = "processor-feature"))]
+mod no_masks;
+
 #[cfg(guard_cpu = "cpuid")]
 #[cfg_attr(all(target_arch = "x86_64", guard_os = "linux", target_env = "gnu"), path = "glibc.rs")]
 #[cfg_attr(

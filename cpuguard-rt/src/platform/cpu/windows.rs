@@ -1,6 +1,5 @@
 //! Asks Windows about an Arm CPU.
 
-use crate::feature::Set;
 use crate::machine::{Machine, windows};
 
 #[link(name = "kernel32")]
@@ -14,17 +13,7 @@ unsafe extern "system" {
     fn RtlGetVersion(version: *mut [u32; 69]) -> i32;
 }
 
-/// Whether nothing is required.
-pub type Masks = bool;
-
-pub const fn masks(required: Set) -> Masks {
-    required.is_empty()
-}
-
-pub fn passes(masks: &Masks) -> bool {
-    *masks
-}
-
+pub use super::no_masks::{Masks, masks, passes};
 pub use features as cached_features;
 
 pub fn features() -> Machine {
