@@ -94,10 +94,14 @@ pub fn copy_folder(from: &Path, to: &Path) {
     }
 }
 
-/// `cargo cpuguard WORDS` in a project. `lab/prepare` builds the tool for release.
+/// `lab/prepare` builds it for release.
+pub fn release_tool() -> OsString {
+    std::env::var_os("CPUGUARD_TOOL").expect("run these tests with lab/run")
+}
+
+/// `cargo cpuguard WORDS` in a project.
 pub fn tool(project: &Project, words: &str) -> Command {
-    let mut command =
-        project.command(std::env::var_os("CPUGUARD_TOOL").expect("run these tests with lab/run"));
+    let mut command = project.command(release_tool());
     command.arg("cpuguard").args(words.split_whitespace());
     command
 }
