@@ -15,7 +15,7 @@ pub mod binary;
 
 pub mod pasted;
 
-mod analysis;
+pub mod analysis;
 
 mod rehearsal;
 

@@ -13,8 +13,8 @@ use super::findings::{AuditedBinary, ByClass, Demand, Example, Finding, Fix};
 use super::program::Program;
 use super::progress::progress_bar;
 use super::root::Root;
-use crate::base::Features;
 use crate::base::machine::verdict;
+use crate::base::{Answer, Features, UNREAD};
 use crate::binary::allowed::AllowedFeatures;
 use crate::binary::image;
 use crate::binary::records::Record;
@@ -42,11 +42,11 @@ pub fn audit(
     allowed: AllowedFeatures,
     records: &[Record],
     imported: &HashSet<Vec<u8>>,
-    exceptions: &[Exception],
+    exceptions: &[&Exception],
     options: Options,
 ) -> Result<AuditedBinary> {
     let image = image::read(&binary.file)?;
-    let (arch, above) = (image.arch, image.arch.table().all() - allowed.all);
+    let (arch, above) = (image.arch, (image.arch.table().all() - allowed.all) | UNREAD);
     let progress = progress_bar(&binary.name, &image);
     let program = Program::new(&image, above, &progress);
 
@@ -76,10 +76,14 @@ pub fn audit(
     let counted = |class| {
         findings.iter().filter(move |found| found.class == class && found.exception.is_none())
     };
+    let exception = exceptions.iter().find(|exception| exception.function.is_none());
+    let demands = Answer::of((isa_note | guard).is_empty() || exception.is_some());
     Ok(AuditedBinary {
         file: binary.name.clone(),
         arch,
-        passed: (isa_note | guard).is_empty() && !findings.iter().any(|found| found.fails),
+        answer: findings.iter().map(|found| found.answer).fold(demands, Answer::max),
+        exception: exception.map(|exception| exception.reason.clone()),
+        module: None,
         features: ByClass::new(|class| {
             Features::new(arch, counted(class).map(|found| found.features.set).collect())
         }),
@@ -103,7 +107,7 @@ fn findings(
     program: &Program,
     classified: &Classified,
     symbols: &Symbols,
-    exceptions: &[Exception],
+    exceptions: &[&Exception],
     options: Options,
 ) -> Vec<Finding> {
     let arch = program.image.arch;
@@ -116,18 +120,25 @@ fn findings(
             |function: &str| symbols.name(start(used)).contains(function) || owner.name == function;
         let exception = exceptions
             .iter()
-            .find(|exception| used.class != Class::Dispatched && excuses(&exception.function))
+            .find(|exception| {
+                used.class != Class::Dispatched && exception.function.as_deref().is_none_or(excuses)
+            })
             .map(|exception| exception.reason.clone());
         let key = (used.class as u8, exception.clone(), owner.clone());
         let position = *positions.entry(key).or_insert_with(|| {
-            let counts =
-                used.class == Class::Required || used.class == Class::Unknown && options.strict;
+            let answer = match used.class {
+                _ if exception.is_some() => Answer::Yes,
+                Class::Required => Answer::No,
+                Class::Unread => Answer::CannotTell,
+                Class::Unknown => Answer::of(!options.strict),
+                Class::Dispatched => Answer::Yes,
+            };
             findings.push(Finding {
                 class: used.class,
                 owner,
                 features: Features::new(arch, Set::EMPTY),
                 functions: 0,
-                fails: counts && exception.is_none(),
+                answer,
                 exception,
                 fix: None,
                 examples: Vec::new(),

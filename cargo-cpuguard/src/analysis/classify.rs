@@ -10,11 +10,14 @@ use super::exposure::{Exposure, Reach};
 use super::graph::{Graph, UNREACHED};
 use super::program::Program;
 use super::root::Root;
+use crate::base::UNREAD;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Class {
     Required,
+    /// It would be required, but the audit does not know what it needs.
+    Unread,
     Unknown,
     Dispatched,
 }
@@ -27,7 +30,7 @@ pub struct Use {
 }
 
 pub struct Classified {
-    /// Required ones come first, and among them the nearest to a root.
+    /// Required and unread ones come first, and among them the nearest to a root.
     pub uses: Vec<Use>,
     /// For each node that no check guards: one step nearer to a root.
     parents: Vec<u32>,
@@ -110,13 +113,11 @@ pub fn classify(program: &Program, is_used: impl Fn(&[u8]) -> bool, hooks: &[u64
     {
         required[function] =
             exposure.required(function, program.functions[function].features - gated(function));
-        if !required[function].is_empty() {
-            classified.uses.push(Use {
-                function,
-                features: required[function],
-                class: Class::Required,
-            });
-        }
+        let classes = [
+            (required[function] - UNREAD, Class::Required),
+            (required[function] & UNREAD, Class::Unread),
+        ];
+        classified.uses.extend(uses(function, classes));
     }
     for (function, used) in program.functions.iter().map(|function| function.features).enumerate() {
         let is_behind_checks = parents[function] == UNREACHED && dispatchers[function] != UNREACHED;
@@ -125,14 +126,14 @@ pub fn classify(program: &Program, is_used: impl Fn(&[u8]) -> bool, hooks: &[u64
             (used - dispatched - required[function], Class::Unknown),
             (dispatched, Class::Dispatched),
         ];
-        classified.uses.extend(
-            classes
-                .into_iter()
-                .filter(|(features, _)| !features.is_empty())
-                .map(|(features, class)| Use { function, features, class }),
-        );
+        classified.uses.extend(uses(function, classes));
     }
     classified.witnesses = exposure.witnesses;
     classified.parents = parents;
     classified
+}
+
+fn uses(function: usize, classes: [(Set, Class); 2]) -> impl Iterator<Item = Use> {
+    let used = classes.into_iter().filter(|(features, _)| !features.is_empty());
+    used.map(move |(features, class)| Use { function, features, class })
 }

@@ -3,6 +3,7 @@
 
 use std::collections::{HashMap, HashSet};
 
+use cpuguard_rt::feature::x86;
 use cpuguard_rt::{Arch, Set};
 
 use super::body::Body;
@@ -24,11 +25,12 @@ struct Examined {
     sites: HashMap<usize, [Vec<usize>; 2]>,
 }
 
-/// Whether there are features here that no level has, such as AES. Compilers do not use those by
-/// themselves, and people who do nearly always check, so any flag may be that check.
+/// Whether there are features here that compilers do not use by themselves, such as AES. People
+/// who use them nearly always check, so any flag may be that check.
 pub fn is_deliberate(arch: Arch, features: Set) -> bool {
     let table = arch.table();
-    !table.enforced(table.level_sets.iter().copied().collect(), Set::EMPTY).contains(features)
+    let in_levels = table.enforced(table.level_sets.iter().copied().collect(), Set::EMPTY);
+    !(in_levels | x86::APXF.when(arch.is_x86())).contains(features)
 }
 
 pub struct Doubt<'a> {

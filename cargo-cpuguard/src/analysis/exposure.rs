@@ -213,23 +213,12 @@ impl<'a> Exposure<'a> {
         is_taken && self.checks.gated.contains_key(&function)
     }
 
-    /// C libraries often leave their kernels visible. Their own callers then decide, and one that
-    /// has none is known by its name.
+    /// C libraries often leave their kernels visible. Their own callers then decide.
     fn is_sure_root(&self, node: usize, has_no_callers: bool) -> bool {
         match self.reach.roots.get(&node) {
             Some(Root::Entry(_)) => true,
-            Some(&Root::Export(at)) => {
-                let name =
-                    String::from_utf8_lossy(&self.graph.program.image.tables.exports[at].name)
-                        .to_lowercase();
-                let names_a_cpu = [
-                    "avx", "sse3", "sse4", "bmi", "fma", "haswell", "skylake", "sve", "dotprod",
-                    "armv8",
-                ]
-                .iter()
-                .any(|part| name.contains(part));
+            Some(Root::Export(_)) => {
                 has_no_callers
-                    && !names_a_cpu
                     && node < self.graph.program.functions.len()
                     && self.reach.dispatchers[node] == UNREACHED
             }

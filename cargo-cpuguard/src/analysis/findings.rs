@@ -4,7 +4,7 @@ use cpuguard_rt::{Arch, Set};
 use serde::{Serialize, Serializer};
 
 pub use super::classify::Class;
-use crate::base::{Features, serialize_arch};
+use crate::base::{Answer, Features, serialize_arch};
 use crate::binary::symbols::Owner;
 
 /// The binaries of one file: a wheel has many.
@@ -19,7 +19,13 @@ pub struct AuditedBinary {
     pub arch: Arch,
     pub baseline: String,
     pub baseline_from: String,
-    pub passed: bool,
+    #[serde(rename = "passed", serialize_with = "Answer::serialize_is_yes")]
+    pub answer: Answer,
+    /// The reason for letting the whole file pass.
+    pub exception: Option<String>,
+    /// How an exception would name it, if it is one of several in a wheel.
+    #[serde(skip)]
+    pub module: Option<String>,
     /// Here and in `counts`, excepted findings are left out.
     #[serde(flatten)]
     pub features: ByClass<Features>,
@@ -61,7 +67,7 @@ pub struct Finding {
     /// One, or with `--details` all.
     pub examples: Vec<Example>,
     #[serde(skip)]
-    pub fails: bool,
+    pub answer: Answer,
 }
 
 /// How to stay within the baseline, and how to give it up.
@@ -81,8 +87,9 @@ pub struct Example {
 }
 
 impl AuditedFile {
-    pub fn passed(&self) -> bool {
-        self.binaries.iter().all(|binary| binary.passed)
+    pub fn answer(files: &[Self]) -> Answer {
+        let binaries = files.iter().flat_map(|file| &file.binaries);
+        binaries.map(|binary| binary.answer).max().unwrap_or_default()
     }
 
     /// JSON has one list of the binaries of all files.

@@ -7,7 +7,7 @@ use cpuguard_rt::Set;
 use indicatif::ProgressBar;
 use rayon::prelude::*;
 
-use super::decode::{Flow, Instruction, follow};
+use super::decode::{Flow, Instruction, follow, likely_in_data};
 use crate::binary::image::Image;
 use crate::binary::image::Sorted;
 
@@ -61,6 +61,8 @@ pub struct Function {
     /// Whether it uses them for more than any code compiled for them would.
     pub computes: bool,
     pub probes: bool,
+    /// Whether it calls other code by its address, which data very seldom seems to do.
+    calls: bool,
     pub returns: bool,
     pub instructions: u32,
     /// Sorted, without repeats.
@@ -120,7 +122,33 @@ impl<'a> Program<'a> {
                 .collect();
             found = program.add(ranges, false, progress);
         }
+        program.discount_data();
         program
+    }
+
+    /// Assembly keeps tables among its code. What is unlisted, uncalled and calls nothing is one.
+    fn discount_data(&mut self) {
+        let (signs, tables) = (likely_in_data(self.image.arch), &self.image.tables);
+        let is_code = |function: &Function| function.is_whole || function.calls;
+        let doubted = self.functions.iter().filter(|it| !is_code(it) && it.features.meets(signs));
+        let mut data: HashSet<u64> = doubted.map(|function| function.range.start).collect();
+        if data.is_empty() {
+            return;
+        }
+        let targets = self.functions.iter().filter(|it| is_code(it)).flat_map(|it| &it.targets);
+        let called = targets.filter(|&target| target & CALLED != 0).map(|target| target & !CALLED);
+        let entries = tables.entries.iter().map(|entry| entry.0);
+        // The entry point passes `main` on by its address.
+        let starter = tables.entries.first().and_then(|entry| self.function_at(entry.0));
+        let main = starter.into_iter().flat_map(|at| self.functions[at].targets.iter().copied());
+        for address in
+            called.chain(entries).chain(main).chain(tables.exports.iter().map(|it| it.address))
+        {
+            data.remove(&address);
+        }
+        for function in self.functions.iter_mut().filter(|it| data.contains(&it.range.start)) {
+            function.features = function.features - signs;
+        }
     }
 
     /// Returns the code addresses that the new functions refer to and no function holds.
@@ -165,6 +193,9 @@ impl<'a> Program<'a> {
         follow(self.image, range.clone(), is_whole, false, |instruction| {
             function.instructions += 1;
             function.probes |= instruction.is_probe;
+            function.calls |= !is_whole
+                && instruction.flow == Flow::Call
+                && self.image.is_code(instruction.target);
             end = end.max(instruction.address + u64::from(instruction.length));
             if instruction.features.meets(self.above) {
                 function.features |= instruction.features & self.above;

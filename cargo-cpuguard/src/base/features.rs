@@ -5,6 +5,9 @@ use std::fmt;
 use cpuguard_rt::{Arch, Set};
 use serde::{Serialize, Serializer};
 
+/// Stands for what no row names: an extension that rustc does not know, or one that cannot be decoded.
+pub const UNREAD: Set = Set::of(127);
+
 /// A list of rustc's names in JSON, and those names with spaces between them in text.
 #[derive(Clone, Copy)]
 pub struct Features {
@@ -22,13 +25,15 @@ impl Features {
     }
 
     pub fn names(self) -> Vec<&'static str> {
-        self.arch.table().names(self.set).collect()
+        self.arch.table().names(self.set - UNREAD).collect()
     }
 }
 
 impl fmt::Display for Features {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        formatter.write_str(&self.names().join(" "))
+        let mut words = self.names();
+        words.extend(self.set.meets(UNREAD).then_some("an unlisted extension"));
+        formatter.write_str(&words.join(" "))
     }
 }
 

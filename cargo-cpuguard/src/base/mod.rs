@@ -8,4 +8,4 @@ pub mod target;
 pub mod terminal;
 
 pub use answer::Answer;
-pub use features::{Features, serialize_arch};
+pub use features::{Features, UNREAD, serialize_arch};

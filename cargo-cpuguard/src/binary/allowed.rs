@@ -2,7 +2,6 @@
 
 use anyhow::{Result, anyhow};
 use cpuguard_build::internal::{Baseline, Settings, as_level};
-use cpuguard_rt::feature::x86;
 use cpuguard_rt::{Arch, Set};
 use object::BinaryFormat;
 
@@ -57,26 +56,6 @@ impl AllowedFeatures {
                 }
             }
         })
-    }
-
-    /// A wheel may hold a module once per CPU, as `module_avx2`, and choose one in Python.
-    pub fn allow_named_variant(&mut self, arch: Arch, path: &str) {
-        let name = path.rsplit(['/', ' ']).next().unwrap_or(path).to_lowercase().replace('-', "_");
-        let variants = [
-            ("avx512", arch.table().all()),
-            ("x86_64_v4", x86::V4),
-            ("avx2", x86::V3),
-            ("x86_64_v3", x86::V3),
-            ("aesni", x86::V2 | x86::AES | x86::PCLMULQDQ),
-            ("clmul", x86::V2 | x86::PCLMULQDQ),
-            ("shani", x86::V2 | x86::SHA),
-        ];
-        if let Some((part, features)) =
-            variants.into_iter().find(|(part, _)| arch.is_x86() && name.contains(part))
-        {
-            (self.all, self.baseline, self.source) =
-                (self.all | features, part.to_owned(), "its file's name".to_owned());
-        }
     }
 }
 

@@ -2,6 +2,6 @@
 
 pub(crate) mod allowed;
 pub(crate) mod fallback;
-pub(crate) mod image;
+pub mod image;
 pub mod records;
 pub(crate) mod symbols;

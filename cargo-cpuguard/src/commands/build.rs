@@ -8,6 +8,7 @@ use serde::Serialize;
 
 use crate::analysis::audit_file::Options;
 use crate::analysis::findings::AuditedFile;
+use crate::base::Answer;
 use crate::packaging::list::Entry;
 use crate::packaging::staging::Staging;
 use crate::packaging::{builder, out_dir, variant};
@@ -51,7 +52,7 @@ pub fn run(arguments: Arguments) -> Result<Report> {
 
     let staging = Staging::lock(&project)?;
     let (list, audit) = builder::build(&project, &variants, &staging, arguments.audit)?;
-    let passed = audit.iter().all(AuditedFile::passed);
+    let passed = AuditedFile::answer(&audit) == Answer::Yes;
     if passed {
         out_dir::install(&staging.path, &list, &folder).with_context(cannot_write)?;
     }

@@ -8,6 +8,7 @@ pub mod rehearse;
 
 use serde::Serialize;
 
+use crate::analysis::findings::AuditedFile;
 use crate::base::Answer;
 
 #[derive(clap::Subcommand)]
@@ -54,9 +55,9 @@ impl Report {
             Report::Host(_) => Answer::Yes,
             Report::Inspect(report) if report.is_asked => report.outcome.answer(),
             Report::Inspect(_) => Answer::Yes,
-            Report::Audit(report) => Answer::of(report.passed),
+            Report::Audit(report) => report.answer,
             Report::Rehearse(report) => report.answer,
-            Report::Build(report) => Answer::of(report.folder.is_some()),
+            Report::Build(report) => AuditedFile::answer(&report.audit),
             Report::Error { .. } => Answer::CannotTell,
         }
     }

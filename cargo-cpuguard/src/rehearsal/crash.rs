@@ -9,6 +9,7 @@ use cpuguard_rt::Set;
 use object::{Object, ObjectSegment};
 
 use crate::analysis::decode::{Flow, describe};
+use crate::base::UNREAD;
 use crate::binary::image;
 use crate::binary::symbols::Symbols;
 use crate::release;
@@ -99,5 +100,9 @@ pub fn trace(log: &File, program: &Path) -> Option<Crash> {
         Symbols::new(file).name(function),
         path.file_name()?.display()
     );
-    Some(Crash { is_trap: instruction.flow == Flow::Stop, features: instruction.features, place })
+    Some(Crash {
+        is_trap: instruction.flow == Flow::Stop,
+        features: instruction.features - UNREAD,
+        place,
+    })
 }

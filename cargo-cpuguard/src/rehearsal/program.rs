@@ -24,7 +24,7 @@ pub fn read(path: &Path, baseline: Option<&str>, settings: &Settings) -> Result<
     let inputs = release::open(path)?;
     let binaries = inputs
         .iter()
-        .filter(|input| !input.is_bundled)
+        .filter(|input| input.member.is_none())
         .map(|input| input.binaries())
         .next()
         .transpose()?

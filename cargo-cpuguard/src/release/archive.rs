@@ -38,7 +38,7 @@ pub fn unpack(name: &str, bytes: &[u8]) -> Result<Vec<Input>> {
         ensure!(copy.stream_position()? == size, "{path} is not of its stated size");
         inputs.push(Input {
             name: format!("{name}: {path}"),
-            is_bundled: true,
+            member: Some(path),
             bytes: map(&copy.into_inner()?)?,
         });
     }

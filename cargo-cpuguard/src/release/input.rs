@@ -14,7 +14,8 @@ pub const LARGEST_INPUT: u64 = 4 << 30;
 /// A file, or one that was unpacked from it.
 pub struct Input {
     pub name: String,
-    pub is_bundled: bool,
+    /// Its path in the archive that it came from.
+    pub member: Option<String>,
     pub(super) bytes: Mmap,
 }
 

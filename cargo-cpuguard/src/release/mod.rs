@@ -25,6 +25,6 @@ pub fn open(path: &Path) -> Result<Vec<Input>> {
     match bytes.starts_with(b"PK") {
         true => unpack(&name, &bytes)
             .with_context(|| format!("{name} is a damaged or oversized archive")),
-        false => Ok(vec![Input { name, is_bundled: false, bytes }]),
+        false => Ok(vec![Input { name, member: None, bytes }]),
     }
 }

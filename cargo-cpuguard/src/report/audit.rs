@@ -24,10 +24,22 @@ pub fn write(report: &Report, page: &mut Page) {
 pub fn write_file(file: &AuditedFile, is_detailed: bool, page: &mut Page) {
     let is_brief = file.binaries.len() > MOST_BINARIES && !is_detailed;
     for binary in &file.binaries {
-        if !(binary.passed && is_brief) {
+        if !(binary.answer == Answer::Yes && is_brief) {
             write_verdict(&binary.file, &binary.counts, binary, page);
         }
-        write_reasons(binary, is_detailed, page);
+        match &binary.exception {
+            Some(reason) if !is_detailed => {
+                let file = binary.module.as_ref().unwrap_or(&binary.file);
+                page.line(format!("  Excepted: {file}: {reason}"));
+            }
+            _ => write_reasons(binary, is_detailed, page),
+        }
+        if let Some(module) = binary.module.as_ref().filter(|_| binary.answer != Answer::Yes) {
+            page.line(format!(
+                "  If it is loaded only on CPUs that suit it, add: --except {}",
+                shlex::try_quote(module).unwrap_or_default()
+            ));
+        }
     }
     if is_brief {
         write_passes(file, page);
@@ -36,10 +48,21 @@ pub fn write_file(file: &AuditedFile, is_detailed: bool, page: &mut Page) {
 
 fn write_verdict(subject: &str, counts: &ByClass<usize>, binary: &AuditedBinary, page: &mut Page) {
     let ByClass { required, dispatched, unknown } = counts;
+    let is_unread = |finding: &&Finding| finding.answer == Answer::CannotTell;
+    let unread = match binary.findings.iter().filter(is_unread).map(|it| it.functions).sum() {
+        0usize => String::new(),
+        count => format!(", {count} unread"),
+    };
     page.verdict(
-        Answer::of(binary.passed),
-        if binary.passed { "PASS" } else { "FAIL" },
-        format!(" {subject}: {required} required, {dispatched} dispatched, {unknown} unknown"),
+        binary.answer,
+        match binary.answer {
+            Answer::Yes => "PASS",
+            Answer::CannotTell => "COULD NOT TELL",
+            Answer::No => "FAIL",
+        },
+        format!(
+            " {subject}: {required} required, {dispatched} dispatched, {unknown} unknown{unread}"
+        ),
     );
     let AuditedBinary { baseline, baseline_from, .. } = binary;
     page.line(format!("  (functions above {baseline}, the baseline from {baseline_from})"));
@@ -47,7 +70,7 @@ fn write_verdict(subject: &str, counts: &ByClass<usize>, binary: &AuditedBinary,
 
 /// One verdict for all of a wheel's binaries that passed.
 fn write_passes(file: &AuditedFile, page: &mut Page) {
-    let passed = Vec::from_iter(file.binaries.iter().filter(|binary| binary.passed));
+    let passed = Vec::from_iter(file.binaries.iter().filter(|binary| binary.answer == Answer::Yes));
     let Some(first) = passed.first() else { return };
     let counts = ByClass {
         required: 0,
@@ -77,7 +100,7 @@ fn write_reasons(binary: &AuditedBinary, is_detailed: bool, page: &mut Page) {
     if is_detailed {
         return findings.iter().for_each(|finding| write_finding(finding, true, page));
     }
-    let mut failing = findings.iter().filter(|finding| finding.fails);
+    let mut failing = findings.iter().filter(|finding| finding.answer != Answer::Yes);
     failing.by_ref().take(MOST_FINDINGS).for_each(|finding| write_finding(finding, false, page));
     if let more @ 1.. = failing.count() {
         page.line(format!("  ...and {more} more owners. --details lists every function."));
@@ -115,6 +138,12 @@ fn write_finding(finding: &Finding, is_detailed: bool, page: &mut Page) {
     if let (Some(fix), None) = (&finding.fix, &finding.exception) {
         page.line(format!("    fix:  {}", fix.within));
         page.line(format!("    or:   {}", fix.beyond));
+    }
+    if finding.answer == Answer::CannotTell {
+        page.line("    fix:  build it for the baseline, or check the CPU before this call");
+        page.line(
+            "    or:   if every CPU that you ship to has it, add an exception for this function",
+        );
     }
 }
 

@@ -7,7 +7,7 @@ use crate::commands::build::Report;
 pub fn write(report: &Report, page: &mut Page) {
     report.audit.iter().for_each(|file| write_file(file, report.is_detailed, page));
     let Some(folder) = &report.folder else {
-        return page.line("Nothing was written, since a variant exceeds its baseline.");
+        return page.line("Nothing was written, since a variant did not pass its audit.");
     };
     page.line(if report.audit.is_empty() {
         "Only x86-64 and AArch64 code can be audited."

@@ -30,9 +30,25 @@ pub struct Baseline {
 /// Code that the audit is told not to fail.
 #[derive(Clone, Debug)]
 pub struct Exception {
-    /// Part of the name of a function, or of the crate or library that owns it.
-    pub function: String,
+    /// The end of a file's path, with or without its extensions. With none, it is for every file.
+    pub file: Option<String>,
+    /// Part of the name of a function, or of the crate or library that owns it. With none, it is
+    /// for the whole file.
+    pub function: Option<String>,
     pub reason: String,
+}
+
+impl Exception {
+    /// Whether it is for the file at `path`. Only whole folders and names match.
+    pub fn is_for(&self, path: &str) -> bool {
+        let Some(file) = &self.file else { return true };
+        let [path, file] = [path, file].map(|it| {
+            format!("/{}", it.replace('\\', "/").trim_start_matches("./").trim_start_matches('/'))
+        });
+        let name = path.rfind('/').unwrap_or_default();
+        let dots = path.match_indices('.').map(|(at, _)| at).filter(|&at| at > name);
+        dots.chain([path.len()]).any(|end| path[..end].ends_with(&file))
+    }
 }
 
 impl Baseline {
@@ -94,14 +110,27 @@ impl Settings {
     fn add_exceptions(&mut self, list: &Value, source: &str) -> Result<(), String> {
         let shape = || {
             format!(
-                "`exceptions` in {source} must be a list of {{ function = \"...\", reason = \"...\" }}"
+                "`exceptions` in {source} must be a list of {{ function = \"...\", reason = \"...\" }}, with `file` in place of `function` or beside it"
             )
         };
         for entry in list.as_array().ok_or_else(shape)? {
             let text =
                 |key| entry[key].as_str().filter(|text| !text.trim().is_empty()).map(str::to_owned);
-            let (function, reason) = text("function").zip(text("reason")).ok_or_else(shape)?;
-            self.exceptions.push(Exception { function, reason });
+            let keys = ["file", "function", "reason"];
+            let mut given = entry.as_object().into_iter().flat_map(|entry| entry.keys());
+            if let Some(key) = given.find(|key| !keys.contains(&key.as_str())) {
+                let suggestion = words::suggestion(key, &keys);
+                return Err(format!(
+                    "unknown key `{key}` in an exception in {source}; {suggestion}"
+                ));
+            }
+            let (file, function) = (text("file"), text("function"));
+            // A mistake in one of the two would widen the exception.
+            let is_given = |key, text: &Option<String>| entry.get(key).is_some() == text.is_some();
+            let is_clear = is_given("file", &file) && is_given("function", &function);
+            let names_code = file.is_some() || function.is_some();
+            let reason = text("reason").filter(|_| is_clear && names_code).ok_or_else(shape)?;
+            self.exceptions.push(Exception { file, function, reason });
         }
         Ok(())
     }

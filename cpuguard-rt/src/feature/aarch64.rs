@@ -45,7 +45,7 @@ table! {
             is Fast, apple "I8MM", windows 66, c "__ARM_FEATURE_MATMUL_INT8", decoded "I8MM" "I8MM_SVE";
         JSCONV "jsconv" "jscvt", Intrinsic, one(HWCAP, 13, since(4, 12)) => NEON,
             apple "JSCVT", windows 44, c "__ARM_FEATURE_JCVT", decoded "JSCVT";
-        LOR "lor", Invisible, Probe::NONE;
+        LOR "lor", Invisible, Probe::NONE, decoded "LOR";
         LSE "lse" "atomics", Used, one(HWCAP, 8, since(4, 3)),
             is Fast, apple "LSE", windows 34, decoded "LSE";
         LSE128 "lse128", Used, one(HWCAP2, 47, since(6, 7)) => LSE, decoded "LSE128";
@@ -78,14 +78,16 @@ table! {
         SME "sme", Intrinsic, one(HWCAP2, 23, ALWAYS) => BF16,
             apple "SME", windows 70, decoded "SME" "SME_F64F64" "SME_I16I64";
         SME_B16B16 "sme-b16b16", Intrinsic, one(HWCAP2, 41, since(6, 3)) => SME2 SVE_B16B16,
-            apple "SME_B16B16";
-        SME_F16F16 "sme-f16f16", Intrinsic, one(HWCAP2, 42, since(6, 3)) => SME2, apple "SME_F16F16";
+            apple "SME_B16B16", decoded "SME_B16B16";
+        SME_F16F16 "sme-f16f16", Intrinsic, one(HWCAP2, 42, since(6, 3)) => SME2,
+            apple "SME_F16F16", decoded "SME_F16F16";
         SME_F64F64 "sme-f64f64", Intrinsic, one(HWCAP2, 25, ALWAYS) => SME, apple "SME_F64F64";
-        SME_F8F16 "sme-f8f16", Intrinsic, one(HWCAP2, 58, ALWAYS) => SME_F8F32;
-        SME_F8F32 "sme-f8f32", Intrinsic, one(HWCAP2, 59, ALWAYS) => FP8 SME2;
+        SME_F8F16 "sme-f8f16", Intrinsic, one(HWCAP2, 58, ALWAYS) => SME_F8F32, decoded "SME_F8F16";
+        SME_F8F32 "sme-f8f32", Intrinsic, one(HWCAP2, 59, ALWAYS) => FP8 SME2, decoded "SME_F8F32";
         SME_FA64 "sme-fa64", Intrinsic, one(HWCAP2, 30, ALWAYS) => SME SVE2;
         SME_I16I64 "sme-i16i64", Intrinsic, one(HWCAP2, 24, ALWAYS) => SME, apple "SME_I16I64";
-        SME_LUTV2 "sme-lutv2", Intrinsic, one(HWCAP2, 57, since(6, 9));
+        SME_LUTV2 "sme-lutv2", Intrinsic, one(HWCAP2, 57, since(6, 9)),
+            decoded "LUTV2_SME2" "LUTV2_SME2P1";
         SME2 "sme2", Intrinsic, one(HWCAP2, 37, ALWAYS) => SME,
             apple "SME2", windows 71, decoded "SME2" "SME2_F64F64" "SME2_I16I64";
         SME2P1 "sme2p1", Intrinsic, one(HWCAP2, 38, ALWAYS) => SME2, apple "SME2p1", decoded "SME2P1";
@@ -96,7 +98,8 @@ table! {
         SSVE_FP8FMA "ssve-fp8fma" "smesf8fma", Intrinsic, one(HWCAP2, 60, ALWAYS) => FP8 SME2;
         SVE "sve", Used, one(HWCAP, 22, ALWAYS) => NEON,
             is Fast, apple "SVE", windows 46, decoded "SVE" "BFLOAT16_SVE" "I8MM_SVE";
-        SVE_B16B16 "sve-b16b16", Intrinsic, one(HWCAP2, 45, since(6, 7)) => BF16, windows 54;
+        SVE_B16B16 "sve-b16b16", Intrinsic, one(HWCAP2, 45, since(6, 7)) => BF16,
+            windows 54, decoded "SVE_B16B16_SVE2" "SVE_B16B16_SME2";
         SVE2 "sve2", Used, one(HWCAP2, 1, since(5, 2)) => SVE, is Fast, windows 47, decoded "SVE2";
         SVE2_AES "sve2-aes" "sveaes" "svepmull", Used, both(HWCAP2, 2, 3, since(5, 2)) => AES SVE2,
             is Crypto, linux "sveaes" "svepmull", windows 49 50, decoded "SVE2AES";
@@ -108,7 +111,7 @@ table! {
             is Crypto, windows 56, decoded "SVE2SM4";
         SVE2P1 "sve2p1", Used, one(HWCAP2, 36, since(6, 2)) => SVE2,
             windows 48, decoded "SVE2P1" "SVE2P1_SME" "SVE2P1_SME2" "SVE2P1_SME2P1";
-        TME "tme", Invisible, Probe::NONE;
+        TME "tme", Invisible, Probe::NONE, decoded "TME";
         VH "vh", Invisible, Probe::NONE;
         WFXT "wfxt", Incidental, one(HWCAP2, 31, since(5, 19)), is Marker, apple "WFxT", decoded "WFXT";
     }

@@ -212,6 +212,42 @@ fn with_no_file_it_builds_and_follows_the_manifest() {
     run("exceptions = [{ function = 'ggml_dot' }]", "audit").exits(2).says("reason");
 }
 
+#[test]
+fn no_name_excuses_a_module_but_an_exception_does() {
+    let source = "int submit_job(int *v, int n) { int s = 0; while (n--) s += v[n]; return s; }";
+    let project = Project::new("named").file("sum.c", source);
+    let script = "mkdir -p pkg; gcc -shared -fPIC sum.c -o pkg/plain.abi3.so
+        gcc -O3 -mavx2 -shared -fPIC sum.c -o 'pkg/an avx2.cpython-312.so'
+        python3 -m zipfile -c pkg.whl pkg";
+    project.command("sh").args(["-ec", script]).run().succeeds();
+    let wheel = Path::new("pkg.whl");
+    audit(&project, wheel, "").exits(1).says("export submit_job").says("--except 'pkg/an avx2'\n");
+    for (file, code) in [
+        ("pkg/an avx2", 0),
+        ("an avx2.cpython-312.so", 0),
+        ("./pkg/an avx2.cpython-312", 0),
+        ("avx2", 1),
+        ("an avx", 1),
+        ("other/an avx2", 1),
+        ("pkg", 1),
+    ] {
+        tool(&project, "audit pkg.whl --except").arg(file).run().exits(code);
+    }
+    for (entry, code, text) in [
+        ("file = 'an avx2'", 0, "Excepted: pkg/an avx2: chosen in Python"),
+        ("file = 'an avx2', function = 'submit'", 0, ": chosen in Python"),
+        ("file = 'an avx2', function = 'other'", 1, "FAIL"),
+        ("file = 'plain', function = 'submit'", 1, "FAIL"),
+        ("file = 'an avx2', fuction = 'other'", 2, "unknown key `fuction`"),
+        ("file = 'an avx2', function = ''", 2, "must be a list"),
+    ] {
+        let exception = format!("exceptions = [{{ {entry}, reason = 'chosen in Python' }}]");
+        let project =
+            project.clone().manifest(&format!("[package.metadata.cpuguard]\n{exception}"));
+        audit(&project, wheel, "").exits(code).says(text);
+    }
+}
+
 const DISPATCHING_CRATES: &str = "memchr = '2'\naho-corasick = '1'\nblake3 = '1'\nsha2 = '0.10'\nring = '0.17'\nzstd = '0.13'\ncrc32fast = '1'\nsimd-json = '0.15'\nmultiversion = '0.8'";
 const USES_THEM: &str = r#"
     #[multiversion::multiversion(targets = "simd")] fn sum(values: &[u8]) -> u32 { values.iter().map(|&value| u32::from(value)).sum() }

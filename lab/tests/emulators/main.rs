@@ -3,6 +3,7 @@
 mod audit;
 mod background;
 mod baselines;
+mod blind_spots;
 mod builds;
 mod cross;
 mod emitted;

@@ -1,16 +1,14 @@
-//! AArch64. disarm64 names each instruction's feature. Registers and targets are in fixed fields
+//! AArch64. Registers and targets are in fixed fields
 //! (Arm ARM, "A64 instruction set encoding"), and are read here.
 
-use std::sync::LazyLock;
+use cpuguard_rt::feature::aarch64::{LSE, PACA, RCPC, RCPC2};
+use disarm64::InsnDisplay;
 
-use cpuguard_rt::Set;
-use cpuguard_rt::feature::aarch64::{DECODED, LSE, PACA, RCPC, RCPC2, SHA3};
-use disarm64::{InsnDisplay, InsnOpcode};
-use disarm64_defn::InsnFeatureSet as Listed;
-
+use super::aarch64_features::features;
 use super::instruction::{
     self, EQUALITY, FLAGS, Flow, Instruction, ORDER, Place, SIGN, SMALL, Values,
 };
+use crate::base::UNREAD;
 use crate::binary::image::Image;
 
 const STACK_POINTER: usize = 31;
@@ -47,39 +45,6 @@ impl Word {
     fn bit(self, low: u32) -> u64 {
         1 << self.register(low) & !(1 << 31)
     }
-}
-
-/// The rows that each of the disassembler's features stands for.
-static ROWS: LazyLock<Vec<Set>> = LazyLock::new(|| {
-    let mut rows = Vec::new();
-    for (feature, names) in DECODED {
-        for name in *names {
-            let at =
-                name.parse::<Listed>().expect("the table has the disassembler's names") as usize;
-            rows.resize(rows.len().max(at + 1), Set::EMPTY);
-            rows[at] |= *feature;
-        }
-    }
-    rows
-});
-
-fn features(word: Word) -> Option<Set> {
-    // Hints are NOPs on older CPUs, and these groups of common instructions have no newer members
-    // but for tags and CSSC's minimum and maximum.
-    let is_plain = word.is(0xffff_f01f, 0xd503_201f)
-        || word.is(0x1c00_0000, 0x1000_0000) && !word.is(0x0380_0000, 0x0180_0000)
-        || word.is(0x1e00_0000, 0x0a00_0000)
-        || word.is(0x3b00_0000, 0x3900_0000)
-        || word.is(0x7c00_0000, 0x1400_0000);
-    if is_plain {
-        return Some(Set::EMPTY);
-    }
-    let listed = disarm64::decoder::decode(word.0)?.definition().feature_set;
-    // The disassembler lists SHA-512 with SHA-2, and rustc with SHA-3.
-    if listed == Listed::SHA2 && word.is(0xff00_0000, 0xce00_0000) {
-        return Some(SHA3);
-    }
-    Some(ROWS.get(listed as usize).copied().unwrap_or_default())
 }
 
 fn condition(code: u64) -> u8 {
@@ -259,8 +224,9 @@ impl instruction::Decoder for Decoder<'_> {
         };
         let is_whole =
             address.is_multiple_of(4) && address - self.start + 4 <= self.bytes.len() as u64;
-        let Some(features) = features(word).filter(|_| is_whole && word.0 != 0) else {
-            return Instruction { flow: Flow::Invalid, ..it };
+        let Some(features) = features(word.0).filter(|_| is_whole && word.0 != 0) else {
+            let features = UNREAD.when(is_whole && word.0 != 0);
+            return Instruction { flow: Flow::Invalid, features, ..it };
         };
         (it.features, it.is_ordinary) = (features, (LSE | RCPC | RCPC2 | PACA).contains(features));
         let mut value = None;
@@ -283,6 +249,7 @@ pub fn describe(image: &Image, address: u64) -> (Instruction, String) {
     let mut decoder = Decoder { image, start: address, bytes: image.bytes(address) };
     let text = disarm64::decoder::decode(decoder.word(address).0)
         .map(|decoded| decoded.display_at(address).to_string());
-    let words = Vec::from_iter(text.as_deref().unwrap_or("(unknown)").split_whitespace()).join(" ");
+    let text = text.unwrap_or_else(|| format!(".inst {:#010x}", decoder.word(address).0));
+    let words = Vec::from_iter(text.split_whitespace()).join(" ");
     (instruction::Decoder::decode(&mut decoder, address, &mut Values::default()), words)
 }

@@ -12,7 +12,7 @@ pub enum Flow {
     Return,
     /// A trap.
     Stop,
-    /// Not an instruction that the decoder knows.
+    /// Not an instruction that the decoder knows. It needs `UNREAD`, unless it is merely cut short.
     Invalid,
 }
 

@@ -1,14 +1,19 @@
 //! Instructions, in terms that do not depend on the architecture.
 
 mod aarch64;
+mod aarch64_features;
 mod instruction;
 mod walk;
 mod x86;
+mod x86_features;
+mod x86_newer;
 
 use std::ops::Range;
 
-use cpuguard_rt::Arch;
+use cpuguard_rt::feature::x86::APXF;
+use cpuguard_rt::{Arch, Set};
 
+use crate::base::UNREAD;
 use crate::binary::image::Image;
 pub use instruction::{EQUALITY, FLAGS, Flow, Instruction, Place};
 use walk::Walk;
@@ -16,6 +21,11 @@ use walk::Walk;
 /// The registers that hold a call's result.
 pub fn result_registers(arch: Arch) -> u64 {
     if arch.is_x86() { 0b101 } else { 0b11 }
+}
+
+/// The features that data often seems to use, when it is read as code.
+pub fn likely_in_data(arch: Arch) -> Set {
+    UNREAD | APXF.when(arch.is_x86())
 }
 
 /// One instruction, and how it is written.
@@ -40,7 +50,9 @@ pub fn follow(
 ) {
     let bytes = image.bytes(range.start);
     let bytes = &bytes[..bytes.len().min((range.end - range.start) as usize)];
-    let walk = Walk::new(range.start, bytes.len(), is_whole);
+    // MSVC puts jump tables within their functions, and no instruction holds their addresses.
+    let signs_of_data = likely_in_data(image.arch).when(image.is_windows);
+    let walk = Walk::new(range.start, bytes.len(), is_whole, signs_of_data);
     match (image.arch.is_x86(), is_detailed) {
         (true, true) => walk.run(x86::Decoder::<true>::new(image, range.start, bytes), visit),
         (true, false) => walk.run(x86::Decoder::<false>::new(image, range.start, bytes), visit),

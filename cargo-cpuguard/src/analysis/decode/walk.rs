@@ -1,7 +1,9 @@
 //! Follows the code of one function, so that data within it is not read as instructions.
 
 use std::cmp::Reverse;
-use std::collections::BinaryHeap;
+use std::collections::{BTreeSet, BinaryHeap};
+
+use cpuguard_rt::Set;
 
 use super::instruction::{Decoder, Flow, Instruction, Values};
 
@@ -9,15 +11,17 @@ pub struct Walk {
     start: u64,
     length: usize,
     is_whole: bool,
+    /// A gap that seems to use any of these holds data.
+    signs_of_data: Set,
     /// For each byte. It grows as it is needed, since a range may reach far past its function.
     seen: Vec<u8>,
     /// Offsets that the code reads as data.
-    data: Vec<usize>,
+    data: BTreeSet<usize>,
 }
 
 impl Walk {
-    pub fn new(start: u64, length: usize, is_whole: bool) -> Walk {
-        Walk { start, length, is_whole, seen: Vec::new(), data: Vec::new() }
+    pub fn new(start: u64, length: usize, is_whole: bool, signs_of_data: Set) -> Walk {
+        Walk { start, length, is_whole, signs_of_data, seen: Vec::new(), data: BTreeSet::new() }
     }
 
     fn offset(&self, address: u64) -> Option<usize> {
@@ -61,14 +65,20 @@ impl Walk {
                 }
                 None => return,
             };
-            let mut follows_call = false;
+            let (mut follows_call, mut may_be_data) = (false, false);
             while self.is_new(offset) {
-                let instruction = decoder.decode(self.start + offset as u64, &mut values);
+                let mut instruction = decoder.decode(self.start + offset as u64, &mut values);
                 // Without bounds, padding after a call is the sign of one that never returns.
-                if instruction.flow == Flow::Invalid
-                    || follows_call && instruction.is_padding && !self.is_whole
-                {
+                if follows_call && instruction.is_padding && !self.is_whole {
                     break;
+                }
+                // A constant may lie after a call that never returns.
+                may_be_data |= follows_call && self.data.contains(&offset);
+                if instruction.flow == Flow::Invalid {
+                    if instruction.features.is_empty() || may_be_data {
+                        break;
+                    }
+                    instruction.flow = Flow::Stop;
                 }
                 self.mark(offset, instruction.length.into());
                 visit(&instruction);
@@ -82,7 +92,7 @@ impl Walk {
                         pending.push(Reverse((target, (values.known != 0).then_some(saved.len()))));
                         saved.extend((values.known != 0).then_some(values));
                     }
-                    (Flow::Next, Some(target)) if target > 0 => self.data.push(target),
+                    (Flow::Next, Some(target)) if target > 0 => _ = self.data.insert(target),
                     (Flow::Jump, None) if instruction.target == 0 => {
                         (has_hidden_targets, at_last_table) = (true, values)
                     }
@@ -100,9 +110,6 @@ impl Walk {
 
     /// The next offset from `gap` on at which valid code starts that has not been seen.
     fn next_gap(&mut self, gap: &mut usize, decoder: &mut impl Decoder) -> Option<usize> {
-        if !self.data.is_sorted() {
-            self.data.sort_unstable();
-        }
         loop {
             *gap += self.seen.get(*gap..self.length)?.iter().position(|&seen| seen == 0)?;
             let (mut first, mut offset, mut values) = (None, *gap, Values::default());
@@ -111,7 +118,10 @@ impl Walk {
                     break true;
                 }
                 let instruction = decoder.decode(self.start + offset as u64, &mut values);
-                if instruction.flow == Flow::Invalid || self.data.binary_search(&offset).is_ok() {
+                if instruction.flow == Flow::Invalid
+                    || instruction.features.meets(self.signs_of_data)
+                    || self.data.contains(&offset)
+                {
                     break false;
                 }
                 first = first.or((!instruction.is_padding).then_some(offset));

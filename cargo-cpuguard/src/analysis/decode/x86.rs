@@ -3,15 +3,16 @@
 use std::sync::LazyLock;
 
 use cpuguard_rt::Set;
-use cpuguard_rt::feature::x86;
 use iced_x86::{
-    Code, ConditionCode, DecoderOptions, FastFormatter, FlowControl, InstructionInfoFactory,
-    Mnemonic, OpAccess, OpKind, Register,
+    Code, ConditionCode, DecoderError, DecoderOptions, FastFormatter, FlowControl,
+    InstructionInfoFactory, Mnemonic, OpAccess, OpKind, Register,
 };
 
 use super::instruction::{
     self, EQUALITY, Effect, FLAGS, Flow, Instruction, ORDER, Place, SIGN, SMALL, Values,
 };
+use super::{x86_features, x86_newer};
+use crate::base::UNREAD;
 use crate::binary::image::Image;
 
 /// What is the same for every instruction of one opcode.
@@ -25,22 +26,9 @@ struct Opcode {
 }
 
 static OPCODES: LazyLock<Vec<Opcode>> = LazyLock::new(|| {
-    let named = Vec::from_iter(
-        iced_x86::CpuidFeature::values()
-            .map(|feature| x86::TABLE.feature(format!("{feature:?}").as_bytes())),
-    );
     let describe = |code: Code| {
         use Mnemonic::*;
-        let (mnemonic, listed) = (
-            code.mnemonic(),
-            code.cpuid_features().iter().filter_map(|&feature| named[feature as usize]),
-        );
-        let features = match mnemonic {
-            // Older CPUs run TZCNT as BSF, which is how compilers use it, and the prefetches as NOPs.
-            Tzcnt | Prefetchw | Prefetch | Xgetbv => Set::EMPTY,
-            Lahf | Sahf => x86::LAHFSAHF,
-            _ => listed.collect::<Set>() - x86::TABLE.invisible,
-        };
+        let (mnemonic, features) = (code.mnemonic(), x86_features::features(code));
         let flow = match code.flow_control() {
             _ if code == Code::INVALID => Flow::Invalid,
             _ if matches!(mnemonic, Syscall | Sysenter) => Flow::Next,
@@ -90,6 +78,7 @@ pub struct Decoder<'a, const DETAILED: bool> {
     opcodes: &'static [Opcode],
     iced: iced_x86::Decoder<'a>,
     start: u64,
+    bytes: &'a [u8],
     decoded: iced_x86::Instruction,
     factory: Option<InstructionInfoFactory>,
     /// Whether the last instruction to set the flags was `and`.
@@ -104,10 +93,25 @@ impl<'a, const DETAILED: bool> Decoder<'a, DETAILED> {
             opcodes: &OPCODES,
             iced,
             start,
+            bytes,
             decoded: Default::default(),
             has_masked: false,
             factory: DETAILED.then(InstructionInfoFactory::new),
         }
+    }
+
+    #[cold]
+    fn decode_newer(&mut self, address: u64, values: &mut Values) -> Opcode {
+        let bytes = &self.bytes[(address - self.start) as usize..];
+        let Some((stand_in, features)) = x86_newer::stand_in(bytes, address) else {
+            let features = UNREAD.when(self.iced.last_error() != DecoderError::NoMoreBytes);
+            self.decoded.set_len(1);
+            return Opcode { features, ..self.opcodes[Code::INVALID as usize] };
+        };
+        // The stand-in does not say which registers are written.
+        (self.decoded, values.known) = (stand_in, 0);
+        let older = self.opcodes[stand_in.code() as usize];
+        Opcode { features: older.features | features, is_padding: false, ..older }
     }
 
     /// The address that the instruction holds, in any of its forms.
@@ -244,7 +248,10 @@ impl<const DETAILED: bool> instruction::Decoder for Decoder<'_, DETAILED> {
         }
         self.iced.decode_out(&mut self.decoded);
         let Opcode { features, flow, is_ordinary, is_padding, is_probe } =
-            self.opcodes[self.decoded.code() as usize];
+            match self.decoded.is_invalid() {
+                true => self.decode_newer(address, values),
+                false => self.opcodes[self.decoded.code() as usize],
+            };
         let (length, target) = (self.decoded.len() as u8, self.address_in(flow));
         let mut instruction = Instruction {
             address,
@@ -300,6 +307,12 @@ pub fn describe(image: &Image, address: u64) -> (Instruction, String) {
     let (mut decoder, mut text) =
         (Decoder::<false>::new(image, address, image.bytes(address)), String::new());
     let instruction = instruction::Decoder::decode(&mut decoder, address, &mut Values::default());
+    if decoder.iced.last_error() != DecoderError::None {
+        // Four bytes hold the opcode of most that cannot be measured.
+        let bytes = decoder.bytes.iter().take(usize::from(instruction.length).max(4));
+        let bytes = Vec::from_iter(bytes.map(|byte| format!("{byte:#04x}")));
+        return (instruction, format!(".byte {}", bytes.join(", ")));
+    }
     let mut formatter = FastFormatter::new();
     formatter.options_mut().set_space_after_operand_separator(true);
     formatter.options_mut().set_use_hex_prefix(true);
