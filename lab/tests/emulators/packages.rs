@@ -17,6 +17,13 @@ const SCRIPT: &str = "fn main() { cpuguard_build::emit() }";
 fn install_and_inspect(project: &Project, source: &[&str]) {
     let program = project.build();
     on("Nehalem", &program).refuses(V3);
+    // `cargo install --git` takes what it built from an earlier commit for fresh.
+    let built = fs::read_dir(scratch("installing").join("debug/.fingerprint"));
+    for unit in built.into_iter().flatten().map(Result::unwrap) {
+        if unit.file_name().to_string_lossy().contains("cpuguard") {
+            fs::remove_dir_all(unit.path()).unwrap();
+        }
+    }
     let mut install = project.bare_cargo();
     install
         .args(["install", "--debug", "--force", "--root=installed"])
