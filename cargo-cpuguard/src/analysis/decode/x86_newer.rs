@@ -1,5 +1,5 @@
 //! APX and AVX10.2, which iced cannot decode. Each instruction gets an older stand-in with its
-//! length, flow and memory operand. The formats are in Intel's APX specification, chapter 3.1.2.
+//! length, flow and memory operand. The lab compares their lengths with LLVM's.
 
 use cpuguard_rt::Set;
 use cpuguard_rt::feature::x86::{APXF, AVX512F};
@@ -29,7 +29,7 @@ pub fn stand_in(bytes: &[u8], address: u64) -> Option<(Instruction, Set)> {
         (!decoded.is_invalid() && length <= bytes.len()).then_some(decoded)
     };
     match *rest {
-        // The one opcode to which REX2 gives a new meaning: a far jump.
+        // The one opcode to which REX2 gives a new meaning: `jmpabs`.
         [REX2, ..0x80, 0xa1, ..] => None,
         [REX2, payload, ref tail @ ..] => {
             let (rex, escape) = (0x40 | payload & 0xf, &[0x0f][..usize::from(payload >> 7)]);
