@@ -4,15 +4,18 @@ use std::collections::{HashMap, HashSet};
 
 use anyhow::Result;
 use cpuguard_build::internal::{Exception, as_level};
-use cpuguard_rt::{Machine, Set, record_section};
+use cpuguard_rt::{Arch, Machine, Set};
 use rayon::prelude::*;
 
-use super::classify::{Class, Classified, Use, classify};
-use super::decode::{describe, follow};
-use super::findings::{AuditedBinary, ByClass, Demand, Example, Finding, Fix};
+use super::classify::{Classified, classify};
+use super::decode::{Code, describe};
+use super::findings::{AuditedBinary, ByClass, Check, Demand, Example, Finding, Fix};
 use super::program::Program;
 use super::progress::progress_bar;
-use super::root::Root;
+use super::root::{Importers, Root, roots};
+use super::strings::strings;
+use super::uses::{Class, Use};
+use super::values::{Cpu, Told};
 use crate::base::machine::verdict;
 use crate::base::{Answer, Features, UNREAD};
 use crate::binary::allowed::AllowedFeatures;
@@ -20,10 +23,6 @@ use crate::binary::image;
 use crate::binary::records::Record;
 use crate::binary::symbols::{Owner, Symbols, demangle};
 use crate::release::Binary;
-
-/// How hosts enter the modules that they load.
-const MODULE_ENTRIES: [&str; 4] =
-    ["PyInit_", "PyModExport_", "napi_register_module_v", "node_register_module_v"];
 
 #[derive(clap::Args, Clone, Copy, Default)]
 #[group(id = "audit")]
@@ -36,29 +35,39 @@ pub struct Options {
     pub details: bool,
 }
 
-/// `imported` is what the other binaries of a wheel import.
+/// A binary, and what it is held to.
+pub struct Subject<'a> {
+    pub binary: &'a Binary<'a>,
+    pub arch: Arch,
+    pub allowed: AllowedFeatures,
+    pub records: Vec<Record<'a>>,
+    pub exceptions: Vec<&'a Exception>,
+    /// How an exception would name it, if it is an inner file of a release.
+    pub module: Option<String>,
+}
+
+impl Subject<'_> {
+    pub fn cpu(&self) -> Cpu {
+        Cpu { arch: self.arch, features: self.allowed.all }
+    }
+}
+
+/// Also gives what its exports tell about the CPU, and the exports for which alone it does not pass.
 pub fn audit(
-    binary: &Binary,
-    allowed: AllowedFeatures,
-    records: &[Record],
-    imported: &HashSet<Vec<u8>>,
-    exceptions: &[&Exception],
+    subject: &Subject,
+    importers: &Importers,
+    told: &Told,
+    is_imported: bool,
     options: Options,
-) -> Result<AuditedBinary> {
+) -> Result<(AuditedBinary, Told, HashSet<Vec<u8>>)> {
+    let Subject { binary, allowed, records, exceptions, .. } = subject;
     let image = image::read(&binary.file)?;
     let (arch, above) = (image.arch, (image.arch.table().all() - allowed.all) | UNREAD);
     let progress = progress_bar(&binary.name, &image);
-    let program = Program::new(&image, above, &progress);
+    let program = Program::new(&image, &image, above, &progress);
 
-    let exports = &image.tables.exports;
-    let is_entry =
-        |name: &[u8]| MODULE_ENTRIES.iter().any(|start| name.starts_with(start.as_bytes()));
-    let has_known_callers =
-        exports.iter().any(|export| is_entry(&export.name) || imported.contains(&*export.name));
-    let is_used = |name: &[u8]| {
-        image.tables.is_library && (!has_known_callers || is_entry(name) || imported.contains(name))
-    };
-    let classified = classify(&program, is_used, &guard_hooks(&program));
+    let classified =
+        classify(&program, subject.cpu(), &roots(&program, importers), told, is_imported);
 
     let symbols =
         if classified.uses.is_empty() { Symbols::default() } else { Symbols::new(&binary.file) };
@@ -78,12 +87,16 @@ pub fn audit(
     };
     let exception = exceptions.iter().find(|exception| exception.function.is_none());
     let demands = Answer::of((isa_note | guard).is_empty() || exception.is_some());
-    Ok(AuditedBinary {
+    let fails_at_start = findings.iter().any(|it| it.answer != Answer::Yes && it.at_start);
+    let open_exports =
+        classified.open_exports.iter().filter(|_| !fails_at_start && exception.is_none());
+    let open_exports = open_exports.map(|&at| image.tables.exports[at].name.to_vec()).collect();
+    let audited = AuditedBinary {
         file: binary.name.clone(),
         arch,
         answer: findings.iter().map(|found| found.answer).fold(demands, Answer::max),
         exception: exception.map(|exception| exception.reason.clone()),
-        module: None,
+        module: subject.module.clone(),
         features: ByClass::new(|class| {
             Features::new(arch, counted(class).map(|found| found.features.set).collect())
         }),
@@ -96,13 +109,14 @@ pub fn audit(
             features: Features::new(arch, guard),
             level: as_level(arch, allowed.given, (allowed.all | guard) - allowed.given),
         },
-        baseline: allowed.baseline,
-        baseline_from: allowed.source,
+        baseline: allowed.baseline.clone(),
+        baseline_from: allowed.source.clone(),
         findings,
-    })
+    };
+    Ok((audited, classified.tells, open_exports))
 }
 
-/// The uses by class and owner, the gravest and largest first.
+/// The uses by class and owner, the gravest first, and among those what runs at start-up.
 fn findings(
     program: &Program,
     classified: &Classified,
@@ -110,18 +124,17 @@ fn findings(
     exceptions: &[&Exception],
     options: Options,
 ) -> Vec<Finding> {
-    let arch = program.image.arch;
+    let (arch, uses) = (program.image.arch, &classified.uses);
     let start = |used: &Use| program.functions[used.function].range.start;
-    let owners: Vec<Owner> =
-        classified.uses.par_iter().map(|used| symbols.owner(start(used))).collect();
+    let owners: Vec<Owner> = uses.par_iter().map(|used| symbols.owner(start(used))).collect();
     let (mut findings, mut positions) = (Vec::<Finding>::new(), HashMap::new());
-    for (used, owner) in classified.uses.iter().zip(owners) {
+    for (used, owner) in uses.iter().zip(owners) {
         let excuses =
             |function: &str| symbols.name(start(used)).contains(function) || owner.name == function;
         let exception = exceptions
             .iter()
             .find(|exception| {
-                used.class != Class::Dispatched && exception.function.as_deref().is_none_or(excuses)
+                used.class < Class::Dispatched && exception.function.as_deref().is_none_or(excuses)
             })
             .map(|exception| exception.reason.clone());
         let key = (used.class as u8, exception.clone(), owner.clone());
@@ -131,7 +144,7 @@ fn findings(
                 Class::Required => Answer::No,
                 Class::Unread => Answer::CannotTell,
                 Class::Unknown => Answer::of(!options.strict),
-                Class::Dispatched => Answer::Yes,
+                Class::Dispatched | Class::Unused => Answer::Yes,
             };
             findings.push(Finding {
                 class: used.class,
@@ -141,6 +154,8 @@ fn findings(
                 answer,
                 exception,
                 fix: None,
+                at_start: classified.path(used).is_some_and(|path| path.0.runs_at_start()),
+                strings: Vec::new(),
                 examples: Vec::new(),
             });
             findings.len() - 1
@@ -153,65 +168,49 @@ fn findings(
         }
     }
     for finding in findings.iter_mut().filter(|finding| finding.class == Class::Required) {
-        finding.fix = Some(Fix::new(arch, &finding.owner, finding.features.set));
+        if finding.owner.name.is_empty() {
+            let is_nameless = |it: &&Use| it.class == Class::Required && !symbols.has(start(it));
+            finding.strings =
+                strings(program, uses.iter().filter(is_nameless).map(|it| it.function));
+            finding.owner = Owner::by_strings(&finding.strings);
+        }
+        let has_wrong_check = finding.examples[0].wrong_check.is_some();
+        finding.fix = Some(Fix::new(arch, &finding.owner, finding.features.set, has_wrong_check));
     }
-    findings.sort_by_key(|finding| (finding.class, std::cmp::Reverse(finding.functions)));
+    findings.sort_by_key(|finding| (finding.class, !finding.at_start));
     findings
-}
-
-/// The entries that hand the core a guard, which points to its record. The guard's own probe is no
-/// sign that the program chooses code at run time.
-fn guard_hooks(program: &Program) -> Vec<u64> {
-    const GUARD_SIZE: u64 = 256;
-    let image = program.image;
-    let is_record = |address| {
-        image.section(address).is_some_and(|section| {
-            [record_section!(elf), record_section!(pe), "__cpuguard"].contains(&section.name)
-        })
-    };
-    let is_guard = |&address: &u64| {
-        (address..address.saturating_add(GUARD_SIZE))
-            .step_by(8)
-            .filter_map(|slot| image.slots.find(slot))
-            .any(|at| is_record(image.tables.pointers[at].1))
-    };
-    let is_hook = |address: &u64| {
-        program
-            .function_at(*address)
-            .map(|index| &program.functions[index])
-            .is_some_and(|stub| stub.is_stub() && stub.targets.iter().any(is_guard))
-    };
-    image.tables.entries.iter().map(|entry| entry.0).filter(is_hook).collect()
 }
 
 fn example(program: &Program, classified: &Classified, symbols: &Symbols, found: &Use) -> Example {
     let (image, function) = (program.image, &program.functions[found.function]);
     let mut best = (true, u64::MAX);
-    follow(image, function.range.clone(), function.is_whole, false, |instruction| {
+    image.follow(function.range.clone(), function.is_whole, |instruction| {
         if instruction.features.meets(found.features) {
             best = best.min((instruction.is_ordinary, instruction.address));
         }
     });
-    let path = classified.path(found.function).filter(|_| found.class != Class::Dispatched).map(
-        |(root, functions)| {
-            let root = match root {
-                Root::Entry(kind) => kind.to_owned(),
-                Root::Export(at) => format!("export {}", demangle(&image.tables.exports[at].name)),
-            };
-            std::iter::once(root)
-                .chain(
-                    functions
-                        .iter()
-                        .map(|&index| symbols.name(program.functions[index].range.start)),
-                )
-                .collect()
-        },
-    );
+    let path = classified.path(found).map(|(root, functions)| {
+        let root = match root {
+            Root::Entry(kind) => kind.to_owned(),
+            Root::Module(at) | Root::Export(at) | Root::Chosen(at) | Root::Presumed(at) => {
+                format!("export {}", demangle(&image.tables.exports[at].name))
+            }
+        };
+        std::iter::once(root)
+            .chain(
+                functions.iter().map(|&index| symbols.name(program.functions[index].range.start)),
+            )
+            .collect()
+    });
     Example {
         function: symbols.name(function.range.start),
         features: Features::new(image.arch, found.features),
         address: best.1,
         instruction: describe(image, best.1).1,
+        wrong_check: found.wrong_check.map(|check| Check {
+            tested: Features::new(image.arch, check.tested),
+            inverted: check.is_inverted,
+        }),
         path: path.unwrap_or_default(),
     }
 }

@@ -1,19 +1,24 @@
-//! Audits the binaries of one file, each against the baseline that applies to it.
+//! Audits the binaries of one release together, each against the baseline that applies to it.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use anyhow::{Context, Result, ensure};
 use cpuguard_build::internal::{Baseline, Settings, parse};
 use cpuguard_rt::Arch;
 use object::Object;
 
-use super::audit_binary;
 pub use super::audit_binary::Options;
-use super::findings::{AuditedBinary, AuditedFile};
+use super::audit_binary::{self, Subject};
+use super::findings::{AuditedBinary, AuditedFile, Class};
+use super::importers::call_classes;
+use super::root::Importers;
+use super::values::Told;
 use crate::binary::allowed::AllowedFeatures;
-use crate::binary::image::architecture;
+use crate::binary::image::{self, architecture};
 use crate::binary::records;
 use crate::release::{Binary, Input};
+
+type Names = HashSet<Vec<u8>>;
 
 /// `baseline` is a text and the option that gave it.
 pub fn audit(
@@ -33,13 +38,8 @@ pub fn audit(
         binaries.retain(|(_, binary)| architecture(&binary.file).is_some());
     }
     ensure!(!binaries.is_empty(), "{} holds no executable or library", inputs[0].name);
-    let imported: HashSet<Vec<u8>> = binaries
-        .iter()
-        .filter(|(input, _)| input.member.is_some())
-        .flat_map(|(_, binary)| imports(binary))
-        .collect();
 
-    let mut audited = Vec::new();
+    let mut subjects = Vec::new();
     for (input, binary) in &binaries {
         let (arch, records) =
             (architecture(&binary.file).unwrap_or(Arch::Other), records::read(binary)?);
@@ -54,12 +54,108 @@ pub fn audit(
         let allowed = AllowedFeatures::of(binary, arch, &records, baseline.as_ref(), settings)?;
         let path = input.member.as_ref().unwrap_or(&input.name);
         let exceptions = Vec::from_iter(settings.exceptions.iter().filter(|it| it.is_for(path)));
-        let found = audit_binary::audit(binary, allowed, &records, &imported, &exceptions, options)
-            .with_context(|| format!("cannot audit {}", binary.name))?;
-        let module = input.member.as_deref().filter(|_| binaries.len() > 1).map(without_extensions);
-        audited.push(AuditedBinary { module, ..found });
+        let module = (input.is_inner && binaries.len() > 1).then(|| without_extensions(path));
+        subjects.push(Subject { binary, arch, allowed, records, exceptions, module });
     }
-    Ok(AuditedFile { binaries: audited })
+    Ok(AuditedFile { binaries: Release::new(&subjects).audit(options)? })
+}
+
+/// Binaries that may import from each other.
+struct Release<'a> {
+    subjects: &'a [Subject<'a>],
+    /// For each.
+    imports: Vec<Names>,
+    imported: Names,
+}
+
+impl<'a> Release<'a> {
+    fn new(subjects: &'a [Subject<'a>]) -> Release<'a> {
+        let of = |subject: &Subject| {
+            if subjects.len() > 1 { imports(subject.binary) } else { Names::new() }
+        };
+        let imports = Vec::from_iter(subjects.iter().map(of));
+        Release { subjects, imported: imports.iter().flatten().cloned().collect(), imports }
+    }
+
+    fn importers(&self, at: usize) -> Importers<'_> {
+        let names = self.subjects[at].module.is_some().then_some(&self.imported);
+        Importers { names, checked: HashMap::new() }
+    }
+
+    /// Each comes after those that it imports from, and with whether any imports from it.
+    fn providers_first(&self) -> Vec<(usize, bool)> {
+        let mut providers = HashMap::new();
+        for (at, subject) in self.subjects.iter().enumerate().filter(|_| !self.imported.is_empty())
+        {
+            let exports = exports(subject.binary).filter(|name| self.imported.contains(name));
+            providers.extend(exports.map(|name| (name, at)));
+        }
+        let all = HashSet::<usize>::from_iter(providers.values().copied());
+        let (mut order, mut is_seen) = (Vec::new(), vec![false; self.subjects.len()]);
+        let mut pending = Vec::from_iter((0..self.subjects.len()).rev().map(|at| (at, false)));
+        while let Some((at, is_ready)) = pending.pop() {
+            if is_ready {
+                order.push((at, all.contains(&at)));
+            } else if !std::mem::replace(&mut is_seen[at], true) {
+                let needed = self.imports[at].iter().filter_map(|name| providers.get(name));
+                pending.push((at, true));
+                pending.extend(
+                    std::collections::BTreeSet::from_iter(needed)
+                        .into_iter()
+                        .map(|&it| (it, false)),
+                );
+            }
+        }
+        order
+    }
+
+    fn audit(&self, options: Options) -> Result<Vec<AuditedBinary>> {
+        let audit = |at: usize, importers: &Importers, told: &Told, is_imported| {
+            let subject = &self.subjects[at];
+            audit_binary::audit(subject, importers, told, is_imported, options)
+                .with_context(|| format!("cannot audit {}", subject.binary.name))
+        };
+        let (mut told, mut audits) = (HashMap::<&str, Told>::new(), Vec::new());
+        for (at, is_imported) in self.providers_first() {
+            let told = told.entry(self.subjects[at].arch.name()).or_default();
+            let (audited, tells, open_exports) = audit(at, &self.importers(at), told, is_imported)?;
+            told.add(tells);
+            audits.push((at, audited, open_exports));
+        }
+        // A library may leave the check to the files that call it.
+        for (at, audited, open_exports) in &mut audits {
+            let (told, importers) = (&told[self.subjects[*at].arch.name()], self.importers(*at));
+            let checked = self.checked_calls(*at, open_exports, told)?;
+            if importers.names.is_some() && !checked.is_empty() {
+                *audited = audit(*at, &Importers { checked, ..importers }, told, false)?.0;
+            }
+        }
+        audits.sort_by_key(|audit| audit.0);
+        Ok(audits.into_iter().map(|audit| audit.1).collect())
+    }
+
+    /// Those of a library's `exports` that are called only behind a check, and whether one is presumed.
+    fn checked_calls(
+        &self,
+        library: usize,
+        exports: &Names,
+        told: &Told,
+    ) -> Result<HashMap<Vec<u8>, bool>> {
+        let mut classes = HashMap::<Vec<u8>, Class>::new();
+        for (at, subject) in self.subjects.iter().enumerate() {
+            if subject.arch == self.subjects[library].arch && !self.imports[at].is_disjoint(exports)
+            {
+                let image = image::read(&subject.binary.file)?;
+                for (name, class) in
+                    call_classes(&image, exports, subject.cpu(), &self.importers(at), told)
+                {
+                    classes.entry(name).and_modify(|it| *it = class.min(*it)).or_insert(class);
+                }
+            }
+        }
+        classes.retain(|_, class| *class >= Class::Unknown);
+        Ok(classes.into_iter().map(|(name, class)| (name, class == Class::Unknown)).collect())
+    }
 }
 
 /// A module's extensions name a Python and a platform, and so differ from wheel to wheel.
@@ -69,11 +165,18 @@ fn without_extensions(path: &str) -> String {
         .to_owned()
 }
 
-fn imports(binary: &Binary) -> Vec<Vec<u8>> {
-    let imports = binary.file.imports().into_iter().flatten().map_while(Result::ok);
-    let names = imports.filter_map(|import| import.name().into_name());
+/// Mach-O puts an underscore before each name.
+fn plain(binary: &Binary, name: &[u8]) -> Vec<u8> {
     let is_macho = binary.file.format() == object::BinaryFormat::MachO;
-    names
-        .map(|name| name.strip_prefix(b"_").filter(|_| is_macho).unwrap_or(name).to_vec())
-        .collect()
+    name.strip_prefix(b"_").filter(|_| is_macho).unwrap_or(name).to_vec()
+}
+
+fn imports(binary: &Binary) -> Names {
+    let imports = binary.file.imports().into_iter().flatten().map_while(Result::ok);
+    imports.filter_map(|import| Some(plain(binary, import.name().into_name()?))).collect()
+}
+
+fn exports(binary: &Binary) -> impl Iterator<Item = Vec<u8>> {
+    let exports = binary.file.exports().into_iter().flatten().map_while(Result::ok);
+    exports.filter_map(|export| Some(plain(binary, &export.into_name().into_name()?)))
 }

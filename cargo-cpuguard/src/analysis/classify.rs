@@ -1,139 +1,102 @@
 //! Classes each use of a feature above the baseline.
 
-use std::collections::HashMap;
-
 use cpuguard_rt::Set;
-use serde::Serialize;
 
-use super::checks::Checks;
-use super::exposure::{Exposure, Reach};
-use super::graph::{Graph, UNREACHED};
+use super::exposure::{Exposure, PROOF_BUDGET};
+use super::gates::Gate;
+use super::graph::{Graph, Search};
+use super::paths::{Path, Paths};
 use super::program::Program;
 use super::root::Root;
+use super::trials::Trials;
+use super::uses::{Class, Use};
+use super::values::{Cpu, Told};
 use crate::base::UNREAD;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Class {
-    Required,
-    /// It would be required, but the audit does not know what it needs.
-    Unread,
-    Unknown,
-    Dispatched,
-}
-
-#[derive(Clone)]
-pub struct Use {
-    pub function: usize,
-    pub features: Set,
-    pub class: Class,
-}
-
+#[derive(Default)]
 pub struct Classified {
-    /// Required and unread ones come first, and among them the nearest to a root.
+    /// By class, and then the nearest to the start of the program first.
     pub uses: Vec<Use>,
-    /// For each node that no check guards: one step nearer to a root.
-    parents: Vec<u32>,
-    /// For a required function: the callers, from the farthest, that rule out a check.
-    witnesses: HashMap<usize, Vec<usize>>,
-    roots: HashMap<usize, Root>,
-    functions: usize,
+    /// The exports that lead to a use with nothing on the way, by their positions.
+    pub open_exports: Vec<usize>,
+    /// What the file's exports tell about the CPU.
+    pub tells: Told,
+    paths: Paths,
 }
 
 impl Classified {
-    /// How `function` is reached: the root, and the functions from it on.
-    pub fn path(&self, function: usize) -> Option<(Root, Vec<usize>)> {
-        let step = |&node: &usize| {
-            Some(self.parents[node])
-                .filter(|&parent| parent != UNREACHED && parent as usize != node)
-                .map(|parent| parent as usize)
-        };
-        let witness = self.witnesses.get(&function).map_or(&[][..], Vec::as_slice);
-        let mut path = Vec::from_iter(witness.iter().skip(1).rev().copied());
-        path.extend(std::iter::successors(Some(*witness.first().unwrap_or(&function)), step));
-        let root = *self.roots.get(path.last()?)?;
-        path.retain(|&node| node < self.functions);
-        path.reverse();
-        Some((root, path))
+    pub fn path(&self, used: &Use) -> Option<Path> {
+        let usual = || self.paths.to(used.function).filter(|_| used.class < Class::Dispatched);
+        used.newer_path.clone().or_else(usual)
     }
 }
 
-/// `is_used` tells the exports that a host is expected to call from those that are merely visible.
-/// `hooks` are the start-up hooks of the file's own guards.
-pub fn classify(program: &Program, is_used: impl Fn(&[u8]) -> bool, hooks: &[u64]) -> Classified {
-    let mut classified = Classified {
-        uses: Vec::new(),
-        parents: Vec::new(),
-        witnesses: HashMap::new(),
-        roots: HashMap::new(),
-        functions: program.functions.len(),
+/// `told` is what the file's imports tell about the CPU. With `is_imported`, another file will ask
+/// what this one tells.
+pub fn classify(
+    program: &Program,
+    baseline: Cpu,
+    roots: &[(u64, Root)],
+    told: &Told,
+    is_imported: bool,
+) -> Classified {
+    let functions = &program.functions;
+    let kernels =
+        Vec::from_iter((0..functions.len()).filter(|&it| !functions[it].features.is_empty()));
+    if kernels.is_empty() && !(is_imported && functions.iter().any(|it| it.probes)) {
+        return Classified::default();
+    }
+    let graph = &Graph::new(program);
+    let leading = &Search::new(graph).extend(kernels.iter().copied(), |node| graph.referrers(node));
+    let roots = roots.iter().filter_map(|&(address, root)| Some((graph.node(address)?, root)));
+    let roots = &Vec::from_iter(roots.filter(|root| leading.has(root.0)));
+    let trials = Trials { graph, leading, roots, told };
+    let evidence = trials.evidence(baseline, None);
+    let exposure = Exposure::find(evidence, roots, |it| functions[it].features);
+
+    let mut uses = Vec::from_iter(kernels.iter().flat_map(|&kernel| uses(&exposure, kernel)));
+    let mut ranks = vec![u32::MAX; graph.count()];
+    for (node, rank) in exposure.exposed.nodes().chain(exposure.reach.unchecked.nodes()).zip(0..) {
+        ranks[node] = ranks[node].min(rank);
+    }
+    uses.sort_by_key(|it| (it.class, ranks[it.function]));
+    if uses.first().is_some_and(|it| it.class == Class::Required) {
+        // In a file that was compiled for a newer CPU, no check is to blame.
+        let is_whole_file = exposure.required.len() > PROOF_BUDGET;
+        let first = uses.iter_mut().take_while(|it| it.class == Class::Required && !is_whole_file);
+        trials.explain(
+            baseline,
+            &exposure,
+            first.filter(|it| Trials::is_behind_check(&exposure, it)),
+        );
+    } else {
+        trials.on_newer_cpus(baseline, &exposure, &mut uses);
+    }
+    let open_exports = exposure.reach.roots.iter().filter_map(|&(node, root)| match root {
+        Root::Export(at) if exposure.unsure.has(node) => Some(at),
+        _ => None,
+    });
+    let (open_exports, tells) = (open_exports.collect(), exposure.evidence.answers.told());
+    Classified { uses, open_exports, tells, paths: Paths::new(exposure) }
+}
+
+fn uses(exposure: &Exposure, function: usize) -> impl Iterator<Item = Use> {
+    let Exposure { evidence, reach, .. } = exposure;
+    let within = |search: &Search, most| {
+        evidence.features(function, |gate| gate <= most).when(search.has(function))
     };
-    if program.functions.iter().all(|function| function.features.is_empty()) {
-        return classified;
-    }
-    let checks = Checks::find(program);
-    let (graph, tables) = (Graph::new(program, &checks), &program.image.tables);
-    let entries = tables
-        .entries
-        .iter()
-        .filter(|(address, _)| !hooks.contains(address))
-        .map(|&(address, kind)| (address, Root::Entry(kind)));
-    let exports = tables
-        .exports
-        .iter()
-        .enumerate()
-        .filter(|(_, export)| is_used(&export.name))
-        .map(|(at, export)| (export.address, Root::Export(at)));
-    let roots = Vec::from_iter(
-        entries.chain(exports).filter_map(|(address, root)| Some((graph.node(address)?, root))),
-    );
-    classified.roots = roots.iter().rev().copied().collect();
-
-    let (parents, order) = graph.search(roots.iter().map(|root| root.0), |edge| !edge.is_checked);
-    let visible = roots
-        .iter()
-        .map(|root| root.0)
-        .chain(tables.exports.iter().filter_map(|export| graph.node(export.address)));
-    let (_, reachable) = graph.search(visible, |_| true);
-    let behind_checks = reachable
-        .iter()
-        .flat_map(|&node| graph.edges(node as usize))
-        .filter(|edge| edge.is_checked);
-    let (dispatchers, _) = graph.search(behind_checks.map(|edge| edge.to as usize), |_| true);
-
-    let can_dispatch = reachable.iter().any(|&node| checks.probers.contains(&(node as usize)));
-    let reach =
-        Reach { roots: &classified.roots, order: &order, dispatchers: &dispatchers, can_dispatch };
-    let mut exposure = Exposure::new(&graph, &checks, reach);
-    let gated =
-        |function: usize| checks.gated.get(&function).map_or(Set::EMPTY, |gated| gated.features);
-    let mut required = vec![Set::EMPTY; program.functions.len()];
-    for function in
-        order.iter().map(|&node| node as usize).filter(|&node| node < program.functions.len())
-    {
-        required[function] =
-            exposure.required(function, program.functions[function].features - gated(function));
-        let classes = [
-            (required[function] - UNREAD, Class::Required),
-            (required[function] & UNREAD, Class::Unread),
-        ];
-        classified.uses.extend(uses(function, classes));
-    }
-    for (function, used) in program.functions.iter().map(|function| function.features).enumerate() {
-        let is_behind_checks = parents[function] == UNREACHED && dispatchers[function] != UNREACHED;
-        let dispatched = if is_behind_checks { used } else { gated(function) };
-        let classes = [
-            (used - dispatched - required[function], Class::Unknown),
-            (dispatched, Class::Dispatched),
-        ];
-        classified.uses.extend(uses(function, classes));
-    }
-    classified.witnesses = exposure.witnesses;
-    classified.parents = parents;
-    classified
-}
-
-fn uses(function: usize, classes: [(Set, Class); 2]) -> impl Iterator<Item = Use> {
-    let used = classes.into_iter().filter(|(features, _)| !features.is_empty());
-    used.map(move |(features, class)| Use { function, features, class })
+    let required = exposure.required.get(&function).copied().unwrap_or(Set::EMPTY);
+    let mut rest = evidence.graph.program.functions[function].features;
+    let classes = [
+        (Class::Required, required - UNREAD),
+        (Class::Unread, required | within(&exposure.unsure, Gate::Unsure)),
+        (Class::Unknown, within(&exposure.unguarded, Gate::Flag)),
+        (Class::Dispatched, rest.when(reach.unchecked.has(function) || reach.chosen.has(function))),
+        (Class::Unused, rest),
+    ];
+    classes.into_iter().filter_map(move |(class, features)| {
+        let features = features & rest;
+        rest = rest - features;
+        (!features.is_empty()).then(|| Use::new(function, features, class))
+    })
 }

@@ -1,228 +1,305 @@
-//! Finds the uses that are exposed: reached with nothing on the way that could be a CPU check.
+//! Finds the uses that are exposed: reached with no check on the way, and none that can be presumed.
 
-use std::cmp::Reverse;
-use std::collections::{BinaryHeap, HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap};
 
 use cpuguard_rt::Set;
 
-use super::checks::Checks;
-use super::doubt::{Doubt, is_deliberate};
-use super::graph::{Graph, UNREACHED};
+use super::components::{Components, NO_SCOPE, Scope};
+use super::evidence::Evidence;
+use super::gates::Gate;
+use super::graph::Search;
+use super::program::CALLED;
+use super::reach::Reach;
 use super::root::Root;
 
-/// A kernel lies within this many functions of the test that chooses it, not counting other kernels.
-const NEAREST_CALLERS: u8 = 4;
-
-pub struct Reach<'a> {
-    pub roots: &'a HashMap<usize, Root>,
-    /// The nodes that no sure check guards, breadth first.
-    pub order: &'a [u32],
-    /// Marks all that a sure check leads to.
-    pub dispatchers: &'a [u32],
-    /// Whether the program asks about the CPU at all. If not, no branch can be a check.
-    pub can_dispatch: bool,
-}
+/// The instructions that are searched for checks of weak answers, nearest to the kernels first.
+/// Kernels have as many again. Beyond them such a check is only presumed.
+const WEAK_BUDGET: u64 = 400_000;
+/// The nodes nearest to the roots, which are searched first. A file that was compiled for a newer
+/// CPU shows that there.
+const FIRST_HORIZON: usize = 256;
+/// Once this many functions are shown to need a level, the file was compiled for it and fails.
+/// No check is then presumed for the rest, since looking for them would only take time.
+pub const PROOF_BUDGET: usize = 2000;
 
 pub struct Exposure<'a> {
-    graph: &'a Graph<'a>,
-    checks: &'a Checks,
-    reach: Reach<'a>,
-    doubt: Doubt<'a>,
-    /// Each unchecked edge's end, and its start's position in the order. Sorted.
-    callers: Vec<(u32, u32)>,
-    /// Nodes, each with a number of callers, from which no plain chain that long leads up.
-    /// The second set is for deliberate uses.
-    hopeless: [HashSet<(usize, u8)>; 2],
-    menus: HashMap<usize, bool>,
-    /// For each required function: the chain of callers that rules out a check.
-    pub witnesses: HashMap<usize, Vec<usize>>,
-    /// What each node's callers are already known to require.
-    assumed: Vec<Set>,
-    all_assumed: Set,
-    /// How many functions that covers.
-    proven: usize,
+    pub evidence: Evidence<'a>,
+    pub reach: Reach,
+    /// What is reached with no check on the way, not even one of a weak answer.
+    pub unguarded: Search,
+    /// What is reached with nothing on the way. A start may lie behind something that does not count.
+    pub exposed: Search,
+    /// The same, but for a function that was too much to study.
+    pub unsure: Search,
+    /// For each function, the features that it surely needs.
+    pub required: HashMap<usize, Set>,
+}
+
+/// Where a flag may be an answer that was lost.
+struct Doubt<'a> {
+    evidence: &'a Evidence<'a>,
+    scopes: &'a [Scope],
+}
+
+impl Doubt<'_> {
+    fn presumes(&self, node: usize) -> bool {
+        let graph = self.evidence.graph;
+        let tables = &graph.program.image.tables;
+        let is_in_scope = |node: usize| self.scopes.get(node).is_some_and(|&it| it != NO_SCOPE);
+        if graph.is_function(node) {
+            // It hands `main` to the C library.
+            let start = tables.entries.first().filter(|_| !tables.is_library).map(|it| it.0);
+            is_in_scope(node) && start != Some(graph.address(node))
+        } else {
+            // A table is there to be chosen from, if it holds more than one thing.
+            graph.targets(node).nth(1).is_some()
+                && graph.targets(node).chain(graph.referrers(node)).any(is_in_scope)
+        }
+    }
+
+    fn is_open(&self, node: usize, gate: Gate) -> bool {
+        gate < Gate::Flag || gate == Gate::Flag && !self.presumes(node)
+    }
 }
 
 impl<'a> Exposure<'a> {
-    pub fn new(graph: &'a Graph, checks: &'a Checks, reach: Reach<'a>) -> Exposure<'a> {
-        Exposure {
-            graph,
-            checks,
-            reach,
-            doubt: Doubt::new(graph),
-            callers: Vec::new(),
-            hopeless: Default::default(),
-            menus: HashMap::new(),
-            witnesses: HashMap::new(),
-            assumed: vec![Set::EMPTY; graph.count()],
-            all_assumed: Set::EMPTY,
-            proven: 0,
-        }
-    }
-
-    /// Those of the `features` that `function` uses which it surely needs.
-    pub fn required(&mut self, function: usize, features: Set) -> Set {
-        let open = features - self.assumed_at(function);
-        if !self.reach.can_dispatch || open.is_empty() {
-            return features;
-        }
-        if self.callers.is_empty() {
-            let edges = |(&node, rank): (&u32, u32)| {
-                self.graph
-                    .edges(node as usize)
-                    .iter()
-                    .filter(move |edge| !edge.is_checked && edge.to != node)
-                    .map(move |edge| (edge.to, rank))
-            };
-            self.callers = self.reach.order.iter().zip(0..).flat_map(edges).collect();
-            rayon::slice::ParallelSliceMut::par_sort_unstable(&mut self.callers[..]);
-        }
-        let depth = if self.doubt.is_ordinary(function) { 1 } else { NEAREST_CALLERS };
-        let sure = match self.is_exposed(function, depth) {
-            true => open - self.doubt.of_uses(function, open),
-            false => Set::EMPTY,
+    /// `wanted` gives the features of a function that are in question.
+    pub fn find(
+        mut evidence: Evidence<'a>,
+        roots: &[(usize, Root)],
+        wanted: impl Fn(usize) -> Set,
+    ) -> Exposure<'a> {
+        let (graph, reach) = (evidence.graph, Reach::new(&evidence, roots));
+        let is_open = |&it: &usize| {
+            let used = evidence.features(it, |gate| gate < Gate::Check);
+            !used.is_empty() && used.meets(wanted(it))
         };
-        self.assume(function, sure);
-        (features - open) | sure
+        let kernels = Vec::from_iter(reach.unchecked.nodes().filter(is_open));
+        let [unguarded, exposed, unsure] = [(); 3].map(|()| Search::new(graph));
+        if kernels.is_empty() {
+            return Exposure {
+                evidence,
+                reach,
+                unguarded,
+                exposed,
+                unsure,
+                required: HashMap::new(),
+            };
+        }
+        let components = Components::new(graph, &evidence.answers.askers, &evidence.answers.losses);
+        let scopes = components.scopes();
+        evidence.answers.set_scopes(&scopes);
+        let mut exposure =
+            Exposure { evidence, reach, unguarded, exposed, unsure, required: HashMap::new() };
+        exposure.prove(kernels, &components, &scopes);
+        exposure.required.iter_mut().for_each(|(&it, features)| *features = *features & wanted(it));
+        exposure
     }
 
-    /// Whoever compiled for some of a level compiled for all of it.
-    fn assume(&mut self, function: usize, features: Set) {
-        let table = self.graph.program.image.arch.table();
-        let level = table
-            .level_sets
+    fn follow_weak(&mut self, kernels: &[usize], scopes: &[Scope]) {
+        let (graph, unchecked) = (self.evidence.graph, &self.reach.unchecked);
+        let callers = |node| graph.referrers(node).filter(|&from| unchecked.has(from));
+        let nearest = Search::new(graph).extend(kernels.iter().copied(), callers);
+        let mut spent = [0; 2];
+        let is_affordable = |&node: &usize| {
+            let function = graph.program.functions.get(node).filter(|_| scopes[node] != NO_SCOPE);
+            function.is_some_and(|function| {
+                let spent = &mut spent[usize::from(function.features.is_empty())];
+                *spent += u64::from(function.instructions);
+                *spent < WEAK_BUDGET
+            })
+        };
+        self.evidence.follow_weak(&BTreeSet::from_iter(nearest.nodes().filter(is_affordable)));
+
+        let (evidence, roots) = (&self.evidence, self.reach.roots.iter().map(|root| root.0));
+        let is_chosen = |to| graph.referrers(to).any(|from| evidence.gate(from, to) == Gate::Weak);
+        self.unguarded = evidence.search(roots.filter(|&root| !is_chosen(root)), Gate::Flag);
+    }
+
+    /// Looks ever farther from the roots. A kernel that is required spares the study of all that it calls.
+    fn prove(&mut self, kernels: Vec<usize>, components: &Components, scopes: &[Scope]) {
+        let (graph, functions) = (self.evidence.graph, &self.evidence.graph.program.functions);
+        let mut ranks = vec![usize::MAX; graph.count()];
+        self.reach.unchecked.nodes().enumerate().for_each(|(rank, node)| ranks[node] = rank);
+        let (mut assumed, mut everywhere) = (vec![Set::EMPTY; graph.count()], Set::EMPTY);
+        let (mut open, mut starts) = (kernels.clone(), Vec::new());
+        for horizon in [FIRST_HORIZON, FIRST_HORIZON * 16, usize::MAX] {
+            if horizon == usize::MAX {
+                self.follow_weak(&open, scopes);
+                starts = self.library_entries(components);
+                starts.extend(self.behind_passed_checks());
+            }
+            let batch = Vec::from_iter(open.iter().copied().filter(|&it| ranks[it] < horizon));
+            let bare = self.find_bare(&batch, |node| ranks[node] < horizon, scopes);
+            if horizon == usize::MAX {
+                starts.extend(self.merely_compiled(&batch, &bare));
+            }
+            self.expose(&bare, &starts, scopes);
+
+            let doubt = Doubt { evidence: &self.evidence, scopes };
+            let exposed = |it: usize| {
+                let is_sure = |gate| {
+                    gate == Gate::Passed && self.unguarded.has(it)
+                        || self.exposed.has(it) && gate != Gate::Unsure && doubt.is_open(it, gate)
+                };
+                (it, self.evidence.features(it, is_sure))
+            };
+            for (function, features) in
+                Vec::from_iter(bare.nodes().map(exposed).filter(|it| !it.1.is_empty()))
+            {
+                *self.required.entry(function).or_default() |= features;
+                let level = self.assume(function, features, &mut assumed);
+                everywhere |= level.when(self.required.len() > PROOF_BUDGET);
+            }
+            open.retain(|&it| !(assumed[it] | everywhere).contains(functions[it].features));
+        }
+        for kernel in kernels {
+            let used = self.evidence.features(kernel, |gate| gate < Gate::Check);
+            let used = used & (assumed[kernel] | everywhere);
+            (!used.is_empty()).then(|| *self.required.entry(kernel).or_default() |= used);
+        }
+        let unguarded = std::mem::take(&mut self.unguarded);
+        self.unguarded =
+            self.evidence.extend(unguarded, self.exposed.nodes(), |_, gate| gate <= Gate::Flag);
+    }
+
+    /// Searches backwards from `kernels`, among the nodes that are near, as far as nothing that
+    /// could be a check is on the way.
+    fn find_bare(
+        &mut self,
+        kernels: &[usize],
+        is_near: impl Fn(usize) -> bool,
+        scopes: &[Scope],
+    ) -> Search {
+        let (graph, mut bare) = (self.evidence.graph, Search::new(self.evidence.graph));
+        let mut level = Vec::from_iter(kernels.iter().map(|&kernel| (kernel, None)));
+        while !level.is_empty() {
+            let is_in_scope = |&node: &usize| scopes.get(node).is_some_and(|&it| it != NO_SCOPE);
+            self.evidence.study(level.iter().map(|it| it.0).filter(is_in_scope));
+            let (doubt, done) = (Doubt { evidence: &self.evidence, scopes }, bare.order.len());
+            for (from, to) in level {
+                let is_bare = || match to {
+                    None => {
+                        !self.evidence.features(from, |gate| doubt.is_open(from, gate)).is_empty()
+                    }
+                    Some(to) => doubt.is_open(from, self.evidence.gate(from, to)),
+                };
+                if !bare.has(from) && is_bare() {
+                    bare.add(from, to.unwrap_or(from));
+                }
+            }
+            let callers = |to| graph.referrers(to).map(move |from| (from, Some(to)));
+            let edges =
+                bare.nodes().skip(done).filter(|&it| !self.exposed.has(it)).flat_map(callers);
+            level = edges.filter(|it| is_near(it.0) && !bare.has(it.0)).collect();
+        }
+        bare
+    }
+
+    fn behind_passed_checks(&self) -> impl Iterator<Item = usize> {
+        let checking = self.unguarded.nodes().filter_map(|node| self.evidence.gates(node));
+        let edges = checking.flat_map(|gates| &gates.targets);
+        edges.filter(|(_, gate)| **gate == Gate::Passed).map(|(&to, _)| to)
+    }
+
+    /// Where Rust calls a native library, with no check that counts on the way.
+    fn library_entries(&self, components: &Components) -> Vec<usize> {
+        let calls = components.native_calls(self.evidence.leading).into_iter();
+        let is_unchecked = |&(from, to, is_library): &(usize, usize, bool)| match is_library {
+            true => self.reach.unchecked.has(from) && self.evidence.gate(from, to) < Gate::Check,
+            false => self.unguarded.has(from) && self.evidence.gate(from, to) < Gate::Weak,
+        };
+        calls.filter(is_unchecked).map(|call| call.1).collect()
+    }
+
+    /// Those of `kernels` that are ordinary code, which was merely compiled for a newer CPU: they
+    /// only move data with its instructions, and call for other work. Nobody chooses such code at
+    /// run time through a wrapper, so a flag counts only in the function that calls it.
+    fn merely_compiled(&self, kernels: &[usize], bare: &Search) -> Vec<usize> {
+        let (graph, functions) = (self.evidence.graph, &self.evidence.graph.program.functions);
+        let is_ordinary = |&kernel: &usize| {
+            let called = functions[kernel].targets.iter().filter(|&it| it & CALLED != 0);
+            let called =
+                called.map(|it| it & !CALLED).filter(|&it| !graph.program.never_returns(it));
+            let mut callees = called.filter_map(|it| graph.program.function_at(it)).peekable();
+            !functions[kernel].computes
+                && callees.peek().is_some()
+                && callees.all(|callee| !functions[callee].computes)
+        };
+        let is_called_plainly = |&kernel: &usize| {
+            let call = graph.address(kernel) | CALLED;
+            graph.referrers(kernel).any(|from| {
+                let caller =
+                    functions.get(from).filter(|it| it.features.is_empty() && !it.is_stub());
+                caller.is_some_and(|it| it.targets.binary_search(&call).is_ok())
+                    && self.unguarded.has(from)
+                    && bare.has(from)
+                    && self.evidence.gate(from, kernel) <= Gate::Open
+            })
+        };
+        kernels.iter().copied().filter(is_ordinary).filter(is_called_plainly).collect()
+    }
+
+    /// Searches forwards within `bare`: from the roots and from `more`.
+    fn expose(&mut self, bare: &Search, more: &[usize], scopes: &[Scope]) {
+        let (evidence, reach, graph) = (&self.evidence, &self.reach, self.evidence.graph);
+        let (doubt, program) = (Doubt { evidence, scopes }, graph.program);
+        let roots = Vec::from_iter(reach.roots.iter().filter(|root| bare.has(root.0)));
+        // A library that shows its inner kernels may show a few more, which it has no use for.
+        let exports =
+            program.image.tables.exports.iter().filter_map(|it| program.function_at(it.address));
+        let inner = exports
+            .filter(|&it| reach.chosen.has(it) && !program.functions[it].features.is_empty());
+        let is_kernel = |root: &&(usize, Root)| !evidence.features(root.0, |_| true).is_empty();
+        let shows_all = inner.count() > reach.roots.iter().filter(is_kernel).count();
+        let is_inner = |node: usize| {
+            let is_called =
+                || graph.referrers(node).any(|from| from != node && reach.anyhow.has(from));
+            shows_all || doubt.presumes(node) && (is_called() || !graph.is_function(node))
+        };
+        let is_sure = |&&&(node, root): &&&(usize, Root)| {
+            root.runs_at_start() || matches!(root, Root::Export(_)) && !is_inner(node)
+        };
+        let earlier = bare.nodes().filter(|&it| self.exposed.has(it));
+        let starts = roots
             .iter()
-            .zip(&table.level_sets[1..])
-            .rfind(|(lower, level)| features.meets(**level - **lower));
-        let features = table.close(features) | level.map_or(Set::EMPTY, |(_, level)| *level);
-        self.all_assumed |= features;
+            .filter(is_sure)
+            .map(|root| root.0)
+            .chain(earlier)
+            .chain(more.iter().copied());
+        let starts = Vec::from_iter(starts);
+        for (all, takes_unsure) in [(&mut self.exposed, false), (&mut self.unsure, true)] {
+            let takes = |from, gate| {
+                bare.has(from)
+                    && doubt.is_open(from, gate)
+                    && (takes_unsure || gate != Gate::Unsure)
+            };
+            // One at a time, so that what runs at start-up comes first.
+            let found = starts
+                .iter()
+                .fold(Search::new(graph), |search, &start| evidence.extend(search, [start], takes));
+            found
+                .nodes()
+                .for_each(|node| all.add(node, found.way_back(node).nth(1).unwrap_or(node)));
+        }
+    }
+
+    /// A compiler that was allowed some features of a level was allowed all of it, for the function
+    /// and for what it calls. Returns that level.
+    fn assume(&mut self, function: usize, features: Set, assumed: &mut [Set]) -> Set {
+        let (evidence, table) = (&self.evidence, self.evidence.graph.program.image.arch.table());
+        let mut steps = table.level_sets.iter().zip(&table.level_sets[1..]);
+        let level = steps.rfind(|(lower, level)| features.meets(**level - **lower));
+        let level = table.close(features) | level.map_or(Set::EMPTY, |(_, level)| *level);
         let mut pending = vec![function];
         while let Some(node) = pending.pop() {
-            if !self.assumed[node].contains(features) {
-                self.proven += usize::from(!self.features(node).is_empty());
-                self.assumed[node] |= features;
-                pending.extend(
-                    self.graph
-                        .edges(node)
-                        .iter()
-                        .filter(|edge| !edge.is_checked)
-                        .map(|edge| edge.to as usize),
-                );
+            if !assumed[node].contains(level) {
+                assumed[node] |= level;
+                let used = evidence.features(node, |gate| gate < Gate::Check) & level;
+                (!used.is_empty()).then(|| *self.required.entry(node).or_default() |= used);
+                pending.extend(evidence.edges(node).filter(|it| it.1 < Gate::Check).map(|it| it.0));
             }
         }
-    }
-
-    /// When much of a file is proven to need a level, all of it was compiled so, and more proofs
-    /// would only take time.
-    fn assumed_at(&self, node: usize) -> Set {
-        let is_all_proven = self.proven > (self.graph.program.functions.len() / 16).max(5000);
-        self.assumed[node] | self.all_assumed.when(is_all_proven)
-    }
-
-    fn features(&self, node: usize) -> Set {
-        self.graph.program.functions.get(node).map_or(Set::EMPTY, |function| function.features)
-    }
-
-    /// Whether a root, or a chain of `depth` callers, leads to `function` with nothing that could be a check.
-    fn is_exposed(&mut self, function: usize, depth: u8) -> bool {
-        let is_deliberate = is_deliberate(self.graph.program.image.arch, self.features(function));
-        // Callers that are nearer a root come first, and an edge is weighed only when its turn comes.
-        let mut pending = BinaryHeap::from([(Reverse(0), (function, depth), None)]);
-        let mut seen = HashMap::new();
-        while let Some((_, state @ (node, left), callee)) = pending.pop() {
-            let is_done = seen.contains_key(&state)
-                || self.hopeless[usize::from(is_deliberate)].contains(&state);
-            if is_done || callee.is_some_and(|callee| self.could_check(node, callee, is_deliberate))
-            {
-                continue;
-            }
-            seen.insert(state, callee);
-            let first = self.callers.partition_point(|&(to, _)| (to as usize) < node);
-            let last = self.callers.partition_point(|&(to, _)| (to as usize) <= node);
-            if left == 0 || self.is_sure_root(node, first == last) {
-                let chain = std::iter::successors(Some(state), |state| seen[state]);
-                self.witnesses.insert(function, chain.map(|(node, _)| node).collect());
-                return true;
-            }
-            for &(_, rank) in &self.callers[first..last] {
-                let caller = self.reach.order[rank as usize] as usize;
-                let is_kernel = !(self.features(caller) - self.assumed_at(caller)).is_empty();
-                let counts = self
-                    .graph
-                    .program
-                    .functions
-                    .get(caller)
-                    .is_some_and(|caller| !caller.is_stub());
-                let left = if is_kernel { NEAREST_CALLERS } else { left - u8::from(counts) };
-                pending.push((Reverse(rank), (caller, left), Some(state)));
-            }
-        }
-        self.hopeless[usize::from(is_deliberate)].extend(seen.into_keys());
-        false
-    }
-
-    /// Whether a CPU check could decide if `caller` uses `node`, which has `left` callers to go.
-    fn could_check(
-        &mut self,
-        caller: usize,
-        (node, left): (usize, u8),
-        is_deliberate: bool,
-    ) -> bool {
-        if caller >= self.graph.program.functions.len() {
-            return self.is_menu(caller);
-        }
-        left + 1 >= NEAREST_CALLERS && self.takes_beside_a_check(caller, node)
-            || self.doubt.of_edge(caller, node, is_deliberate)
-    }
-
-    /// Whether a table is there to be chosen from: it holds a kernel, or wrappers of several.
-    fn is_menu(&mut self, table: usize) -> bool {
-        if let Some(&known) = self.menus.get(&table) {
-            return known;
-        }
-        let (graph, assumed) = (self.graph, self.assumed_at(table));
-        let functions = |node: usize| {
-            graph
-                .edges(node)
-                .iter()
-                .map(|edge| edge.to as usize)
-                .filter(|&to| to < graph.program.functions.len())
-        };
-        let kernel_in = |node: usize| {
-            functions(node).find(|&callee| !(self.features(callee) - assumed).is_empty())
-        };
-        let wrapped = |entry: usize| {
-            kernel_in(entry).or_else(|| functions(entry).take(16).find_map(kernel_in))
-        };
-        // A closure's three entries all lead to one.
-        let is_menu = kernel_in(table).is_some()
-            || HashSet::<usize>::from_iter(functions(table).filter_map(wrapped)).len() > 1;
-        self.menus.insert(table, is_menu);
-        is_menu
-    }
-
-    /// A compiler may store a kernel's address on every path, into a field that only one path uses.
-    fn takes_beside_a_check(&self, function: usize, node: usize) -> bool {
-        let targets = &self.graph.program.functions[function].targets;
-        let is_taken = self
-            .graph
-            .program
-            .functions
-            .get(node)
-            .is_some_and(|taken| targets.binary_search(&taken.range.start).is_ok());
-        is_taken && self.checks.gated.contains_key(&function)
-    }
-
-    /// C libraries often leave their kernels visible. Their own callers then decide.
-    fn is_sure_root(&self, node: usize, has_no_callers: bool) -> bool {
-        match self.reach.roots.get(&node) {
-            Some(Root::Entry(_)) => true,
-            Some(Root::Export(_)) => {
-                has_no_callers
-                    && node < self.graph.program.functions.len()
-                    && self.reach.dispatchers[node] == UNREACHED
-            }
-            None => false,
-        }
+        level
     }
 }

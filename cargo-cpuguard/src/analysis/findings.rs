@@ -3,7 +3,7 @@
 use cpuguard_rt::{Arch, Set};
 use serde::{Serialize, Serializer};
 
-pub use super::classify::Class;
+pub use super::uses::Class;
 use crate::base::{Answer, Features, serialize_arch};
 use crate::binary::symbols::Owner;
 
@@ -23,7 +23,7 @@ pub struct AuditedBinary {
     pub answer: Answer,
     /// The reason for letting the whole file pass.
     pub exception: Option<String>,
-    /// How an exception would name it, if it is one of several in a wheel.
+    /// How an exception would name it, if it is an inner file of a release.
     #[serde(skip)]
     pub module: Option<String>,
     /// Here and in `counts`, excepted findings are left out.
@@ -41,6 +41,8 @@ pub struct ByClass<T> {
     pub required: T,
     pub dispatched: T,
     pub unknown: T,
+    pub unread: T,
+    pub unused: T,
 }
 
 /// What the ELF note or the file's guard insists on, above the baseline.
@@ -64,6 +66,10 @@ pub struct Finding {
     pub exception: Option<String>,
     /// For the class [`Class::Required`].
     pub fix: Option<Fix>,
+    /// Whether an initialiser or an entry point leads to its first function.
+    pub at_start: bool,
+    /// For required code without symbols: some texts that it refers to.
+    pub strings: Vec<String>,
     /// One, or with `--details` all.
     pub examples: Vec<Example>,
     #[serde(skip)]
@@ -84,6 +90,15 @@ pub struct Example {
     pub instruction: String,
     /// From a root to the function, if no sure check is on the way.
     pub path: Vec<String>,
+    pub wrong_check: Option<Check>,
+}
+
+/// A check that lets through a CPU which lacks what is then used.
+#[derive(Serialize)]
+pub struct Check {
+    pub tested: Features,
+    /// It keeps out the CPUs that have what is used.
+    pub inverted: bool,
 }
 
 impl AuditedFile {
@@ -99,18 +114,31 @@ impl AuditedFile {
 }
 
 impl<T> ByClass<T> {
+    pub fn of(&self, class: Class) -> &T {
+        match class {
+            Class::Required => &self.required,
+            Class::Unread => &self.unread,
+            Class::Unknown => &self.unknown,
+            Class::Dispatched => &self.dispatched,
+            Class::Unused => &self.unused,
+        }
+    }
+
     pub fn new(of: impl Fn(Class) -> T) -> ByClass<T> {
         ByClass {
             required: of(Class::Required),
             dispatched: of(Class::Dispatched),
             unknown: of(Class::Unknown),
+            unread: of(Class::Unread),
+            unused: of(Class::Unused),
         }
     }
 }
 
 impl Fix {
-    pub fn new(arch: Arch, owner: &Owner, features: Set) -> Fix {
+    pub fn new(arch: Arch, owner: &Owner, features: Set, has_wrong_check: bool) -> Fix {
         let within = match owner {
+            _ if has_wrong_check => "make the check test all that the code uses",
             owner if !owner.fix.is_empty() => owner.fix,
             owner if owner.is_rust => {
                 "lower -Ctarget-cpu and -Ctarget-feature, or check the CPU before this call"

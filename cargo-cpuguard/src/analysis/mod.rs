@@ -1,19 +1,33 @@
 //! Reads machine code, and works out which features it uses with no CPU check on the way.
 //!
-//! [`decode`] hides the architecture. [`program`] finds every function and what it refers to,
-//! [`checks`] finds the branches that depend on the CPU, and [`classify`] searches the graph.
-//! [`audit_file`] runs all that, and gives [`findings`]. `docs/audit.md` gives the rules.
+//! [`decode`] hides the architecture, and [`program`] and [`graph`] find every function and what
+//! refers to it. [`values`] follows the CPU's answers, and [`gates`] says from that what stands in
+//! each function. [`exposure`] searches the graph, with a check presumed only where [`components`]
+//! allows one, and [`classify`] gives each use its class. [`audit_file`] runs all that for a
+//! release, and gives [`findings`]. `docs/audit.md` gives the rules.
 
 mod audit_binary;
 pub mod audit_file;
 mod body;
-mod checks;
 mod classify;
+mod components;
 pub mod decode;
-mod doubt;
+mod evidence;
 mod exposure;
 pub mod findings;
+mod gates;
 mod graph;
+mod importers;
+mod imports;
+mod order;
+mod paths;
 mod program;
 mod progress;
+mod reach;
 mod root;
+mod strings;
+mod trials;
+mod uses;
+mod values;
+#[cfg(test)]
+mod verdict_tests;

@@ -1,55 +1,20 @@
 //! Every function of an image, with what it uses and what it refers to.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 use std::ops::Range;
 
 use cpuguard_rt::Set;
 use indicatif::ProgressBar;
 use rayon::prelude::*;
 
-use super::decode::{Flow, Instruction, follow, likely_in_data};
+use super::decode::{Code, Flow, likely_in_data};
+use super::imports::{is_probe_string, never_returns};
+use crate::base::UNREAD;
 use crate::binary::image::Image;
 use crate::binary::image::Sorted;
 
 /// Marks a target that is called, or jumped to.
 pub const CALLED: u64 = 1 << 63;
-
-/// Parts of the names, in lower case and without underscores, of other libraries' CPU queries.
-const PROBE_IMPORTS: [&str; 16] = [
-    "hasavx",
-    "hassse",
-    "hasneon",
-    "processorfeature",
-    "cpuid",
-    "cpuinfo",
-    "cpuflags",
-    "cpufeature",
-    "cpucap",
-    "cpuha",
-    "cpusupport",
-    "elfauxinfo",
-    "xstatefeatures",
-    "hardwaresupport",
-    "simdlevel",
-    "supportedtargets",
-];
-const PROBE_STRINGS: [&str; 4] =
-    ["hw.optional.", "machdep.cpu.", "/proc/cpuinfo", "/proc/self/auxv"];
-const NEVER_RETURN: [&str; 13] = [
-    "abort",
-    "exit",
-    "_exit",
-    "__assert_fail",
-    "__assert_rtn",
-    "__stack_chk_fail",
-    "_Unwind_Resume",
-    "__cxa_throw",
-    "__cxa_rethrow",
-    "_ZSt9terminatev",
-    "longjmp",
-    "ExitProcess",
-    "_CxxThrowException",
-];
 
 #[derive(Default)]
 pub struct Function {
@@ -78,24 +43,24 @@ impl Function {
 
 pub struct Program<'a> {
     pub image: &'a Image<'a>,
+    pub code: &'a dyn Code,
     /// What is above the baseline.
     pub above: Set,
     pub functions: Vec<Function>,
     starts: Sorted,
-    probe_imports: HashSet<&'a [u8]>,
 }
 
 impl<'a> Program<'a> {
-    pub fn new(image: &'a Image, above: Set, progress: &ProgressBar) -> Program<'a> {
-        let mut program = Program {
-            image,
-            above,
-            functions: Vec::new(),
-            starts: Sorted::default(),
-            probe_imports: probe_imports(image),
-        };
+    pub fn new(
+        image: &'a Image,
+        code: &'a impl Code,
+        above: Set,
+        progress: &ProgressBar,
+    ) -> Program<'a> {
+        let mut program =
+            Program { image, code, above, functions: Vec::new(), starts: Sorted::default() };
         let tables = &image.tables;
-        let mut found = program.add(listed_bounds(image), true, progress);
+        let mut found = program.add(code, listed_bounds(image), true, progress);
         found.extend(
             tables
                 .entries
@@ -104,8 +69,9 @@ impl<'a> Program<'a> {
                 .chain(tables.exports.iter().map(|export| export.address)),
         );
         found.extend(tables.starts.iter().chain(tables.pointers.iter().map(|(_, target)| target)));
-        // Code that no table lists is found by following what refers to it. Each round is linear.
-        for _ in 0..64 {
+        // Code that no table lists is found by following what refers to it. Each round takes a pass
+        // over all functions, so after a few the rest are found one by one.
+        for _ in 0..8 {
             found.retain(|&address| {
                 program.function_at(address).is_none() && image.is_code(address)
             });
@@ -120,17 +86,44 @@ impl<'a> Program<'a> {
                 .zip(limits)
                 .map(|(&start, limit)| start..limit.min(program.next_start(start)))
                 .collect();
-            found = program.add(ranges, false, progress);
+            found = program.add(code, ranges, false, progress);
         }
+        program.add_one_by_one(code, found);
         program.discount_data();
         program
+    }
+
+    fn add_one_by_one(&mut self, code: &impl Code, mut found: Vec<u64>) {
+        let (mut added, mut scratch) = (BTreeMap::<u64, Function>::new(), Vec::new());
+        while let Some(start) = found.pop() {
+            let is_added =
+                added.range(..=start).next_back().is_some_and(|it| start < it.1.range.end);
+            if !is_added && self.function_at(start).is_none() && self.image.is_code(start) {
+                let next = added.range(start..).next().map_or(u64::MAX, |it| *it.0);
+                let function =
+                    self.scan(code, start..next.min(self.next_start(start)), false, &mut scratch);
+                found.extend(function.targets.iter().map(|target| target & !CALLED));
+                added.insert(start, function);
+            }
+        }
+        if !added.is_empty() {
+            self.insert(added.into_values());
+        }
+    }
+
+    fn insert(&mut self, functions: impl IntoIterator<Item = Function>) {
+        self.functions.extend(functions);
+        self.functions.sort_by_key(|function| function.range.start);
+        self.starts = Sorted::new(self.functions.iter().map(|it| it.range.start).collect());
     }
 
     /// Assembly keeps tables among its code. What is unlisted, uncalled and calls nothing is one.
     fn discount_data(&mut self) {
         let (signs, tables) = (likely_in_data(self.image.arch), &self.image.tables);
         let is_code = |function: &Function| function.is_whole || function.calls;
-        let doubted = self.functions.iter().filter(|it| !is_code(it) && it.features.meets(signs));
+        let doubted = self.functions.iter().filter(|it| {
+            !is_code(it) && (it.features.meets(signs) || !it.features.is_empty() && !it.returns)
+        });
         let mut data: HashSet<u64> = doubted.map(|function| function.range.start).collect();
         if data.is_empty() {
             return;
@@ -147,16 +140,23 @@ impl<'a> Program<'a> {
             data.remove(&address);
         }
         for function in self.functions.iter_mut().filter(|it| data.contains(&it.range.start)) {
-            function.features = function.features - signs;
+            let may_be_code = function.returns && !function.features.meets(UNREAD);
+            function.features = (function.features - signs).when(may_be_code);
         }
     }
 
     /// Returns the code addresses that the new functions refer to and no function holds.
-    fn add(&mut self, ranges: Vec<Range<u64>>, is_whole: bool, progress: &ProgressBar) -> Vec<u64> {
+    fn add(
+        &mut self,
+        code: &impl Code,
+        ranges: Vec<Range<u64>>,
+        is_whole: bool,
+        progress: &ProgressBar,
+    ) -> Vec<u64> {
         let scan = |ranges: &[Range<u64>]| {
             let mut scratch = Vec::new();
             let functions = Vec::from_iter(
-                ranges.iter().map(|range| self.scan(range.clone(), is_whole, &mut scratch)),
+                ranges.iter().map(|range| self.scan(code, range.clone(), is_whole, &mut scratch)),
             );
             progress.inc(
                 functions.iter().map(|function| function.range.end - function.range.start).sum(),
@@ -178,19 +178,22 @@ impl<'a> Program<'a> {
         if self.functions.is_empty() {
             (self.functions, self.starts) = (added, starts);
         } else {
-            self.functions.extend(added);
-            self.functions.sort_by_key(|function| function.range.start);
-            self.starts =
-                Sorted::new(self.functions.iter().map(|function| function.range.start).collect());
+            self.insert(added);
         }
         found
     }
 
-    fn scan(&self, range: Range<u64>, is_whole: bool, targets: &mut Vec<u64>) -> Function {
+    fn scan(
+        &self,
+        code: &impl Code,
+        range: Range<u64>,
+        is_whole: bool,
+        targets: &mut Vec<u64>,
+    ) -> Function {
         let mut function = Function { range: range.clone(), is_whole, ..Function::default() };
-        let (mut end, is_x86) = (range.start + 1, self.image.arch.is_x86());
+        let mut end = range.start + 1;
         targets.clear();
-        follow(self.image, range.clone(), is_whole, false, |instruction| {
+        code.follow(range.clone(), is_whole, |instruction| {
             function.instructions += 1;
             function.probes |= instruction.is_probe;
             function.calls |= !is_whole
@@ -209,7 +212,8 @@ impl<'a> Program<'a> {
             function.returns |= instruction.flow == Flow::Return
                 || leaves && matches!(instruction.flow, Flow::Jump | Flow::Branch);
             if instruction.target != 0 && (leaves || !is_whole) {
-                function.probes |= !is_x86 && self.is_probe_string(instruction);
+                function.probes |= instruction.flow == Flow::Next
+                    && is_probe_string(self.image, instruction.target);
                 targets.push(
                     instruction.target & !CALLED
                         | if instruction.flow == Flow::Next { 0 } else { CALLED },
@@ -233,13 +237,9 @@ impl<'a> Program<'a> {
         function
     }
 
-    /// Arm systems tell of their features under these names. On x86 they are read for other reasons.
-    pub fn is_probe_string(&self, instruction: &Instruction) -> bool {
-        let names = &PROBE_STRINGS[..if self.image.arch.is_x86() { 0 } else { 4 }];
-        instruction.flow == Flow::Next
-            && names
-                .iter()
-                .any(|name| self.image.bytes(instruction.target).starts_with(name.as_bytes()))
+    /// The features that a compiler uses by itself, when it is told to build for a newer CPU.
+    pub fn in_levels(&self) -> Set {
+        self.image.arch.table().level_sets.iter().copied().collect()
     }
 
     pub fn function_at(&self, address: u64) -> Option<usize> {
@@ -255,8 +255,8 @@ impl<'a> Program<'a> {
             .min(next.copied().unwrap_or(u64::MAX))
     }
 
-    /// The name of the import that a call to `target` reaches, directly or through a stub.
-    pub fn import(&self, target: u64) -> Option<&'a [u8]> {
+    /// The slot of the import that a call to `target` reaches, directly or through a stub.
+    pub fn import_slot(&self, target: u64) -> Option<u64> {
         let slot = match self.function_at(target).map(|index| &self.functions[index]) {
             Some(stub) if stub.is_stub() => {
                 stub.targets.last().filter(|&last| last & CALLED != 0)? & !CALLED
@@ -264,20 +264,12 @@ impl<'a> Program<'a> {
             Some(_) => return None,
             None => target,
         };
-        self.image.tables.imports.get(&slot).copied()
-    }
-
-    /// Whether a call to this import may tell about the CPU.
-    pub fn is_probe_import(&self, name: &[u8]) -> bool {
-        self.probe_imports.contains(name)
+        self.image.tables.imports.contains_key(&slot).then_some(slot)
     }
 
     pub fn never_returns(&self, target: u64) -> bool {
-        match self.import(target) {
-            Some(name) => {
-                NEVER_RETURN.iter().any(|known| known.as_bytes() == name)
-                    || name.starts_with(b"_ZSt") && name.windows(8).any(|part| part == b"__throw_")
-            }
+        match self.import_slot(target) {
+            Some(slot) => never_returns(self.image.tables.imports[&slot]),
             None => self.function_at(target).is_some_and(|index| {
                 !self.functions[index].returns && self.functions[index].is_whole
             }),
@@ -301,14 +293,4 @@ fn listed_bounds(image: &Image) -> Vec<Range<u64>> {
             .filter(|range| !range.is_empty())
     };
     bounds.iter().zip(limits).filter_map(clip).collect()
-}
-
-fn probe_imports<'a>(image: &Image<'a>) -> HashSet<&'a [u8]> {
-    let is_probe = |name: &&[u8]| {
-        let plain =
-            String::from_utf8_lossy(&name[..name.len().min(256)]).to_lowercase().replace('_', "");
-        PROBE_IMPORTS.iter().any(|part| plain.contains(part))
-            || plain == "getauxval" && !image.arch.is_x86()
-    };
-    image.tables.imports.values().copied().filter(is_probe).collect()
 }

@@ -34,6 +34,34 @@ pub struct Owner {
     pub fix: &'static str,
 }
 
+impl Owner {
+    /// A crate by the path of its source in a registry, or a known library by a word of its own.
+    pub fn by_strings(strings: &[String]) -> Owner {
+        let of_crate = |text: &String| {
+            let (folder, _) = text.strip_suffix(".rs")?.rsplit_once("/src/")?;
+            let package = folder.rsplit('/').next()?;
+            let (end, _) = package.match_indices('-').find(|(at, _)| {
+                package[at + 1..].starts_with(|it: char| it.is_ascii_digit())
+                    && package[*at..].contains('.')
+            })?;
+            Some(Owner { name: package[..end].replace('-', "_"), is_rust: true, fix: "" })
+        };
+        let of_library = |text: &String| {
+            let words = text.split(|it: char| !it.is_alphanumeric() && it != '_');
+            let is_of = |prefix: &&str| {
+                prefix.len() > 4
+                    && words.clone().any(|it| it.starts_with(prefix.trim_end_matches('_')))
+            };
+            let (_, name, fix) = LIBRARIES.iter().find(|library| library.0.iter().any(is_of))?;
+            Some(Owner { name: (*name).to_owned(), is_rust: false, fix })
+        };
+        strings
+            .first()
+            .and_then(|text| of_crate(text).or_else(|| of_library(text)))
+            .unwrap_or_default()
+    }
+}
+
 impl Serialize for Owner {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         serializer.serialize_str(&self.name)
@@ -73,6 +101,10 @@ impl<'a> Symbols<'a> {
         self.0
             .get(self.0.partition_point(|symbol| symbol.address < start))
             .filter(|symbol| symbol.address == start)
+    }
+
+    pub fn has(&self, start: u64) -> bool {
+        self.at(start).is_some()
     }
 
     /// The name of the function that starts at `start`, or else that address.

@@ -48,7 +48,7 @@ pub fn run(arguments: Arguments) -> Result<Report> {
             function: None,
             reason: "given with --except".to_owned(),
         }));
-        let inputs = release::open(path)?;
+        let inputs = release::open_with_libraries(path)?;
         ensure!(!inputs.is_empty(), "{} holds no executable or library", path.display());
         let baseline = baseline.as_deref().map(|text| (text, "--baseline"));
         audit_file::audit(&inputs, baseline, &settings, options)

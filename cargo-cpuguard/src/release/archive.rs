@@ -39,6 +39,7 @@ pub fn unpack(name: &str, bytes: &[u8]) -> Result<Vec<Input>> {
         inputs.push(Input {
             name: format!("{name}: {path}"),
             member: Some(path),
+            is_inner: true,
             bytes: map(&copy.into_inner()?)?,
         });
     }

@@ -16,6 +16,8 @@ pub struct Input {
     pub name: String,
     /// Its path in the archive that it came from.
     pub member: Option<String>,
+    /// It is in an archive, or another file loads it. So the release itself says what it is for.
+    pub is_inner: bool,
     pub(super) bytes: Mmap,
 }
 

@@ -3,6 +3,7 @@
 mod archive;
 mod binaries;
 mod input;
+mod origin;
 
 use std::fs::File;
 use std::path::Path;
@@ -13,6 +14,13 @@ use archive::unpack;
 pub use binaries::Binary;
 pub use input::Input;
 use input::{LARGEST_INPUT, map};
+
+/// The same as [`open`], with the libraries that the file finds beside itself.
+pub fn open_with_libraries(path: &Path) -> Result<Vec<Input>> {
+    let mut inputs = open(path)?;
+    origin::add_libraries(&mut inputs, path, open)?;
+    Ok(inputs)
+}
 
 pub fn open(path: &Path) -> Result<Vec<Input>> {
     let name = path.display().to_string();
@@ -25,6 +33,6 @@ pub fn open(path: &Path) -> Result<Vec<Input>> {
     match bytes.starts_with(b"PK") {
         true => unpack(&name, &bytes)
             .with_context(|| format!("{name} is a damaged or oversized archive")),
-        false => Ok(vec![Input { name, member: None, bytes }]),
+        false => Ok(vec![Input { name, member: None, is_inner: false, bytes }]),
     }
 }

@@ -1,8 +1,10 @@
 //! The text of `audit`.
 
 use super::page::Page;
-use crate::analysis::findings::{AuditedBinary, AuditedFile, ByClass, Example, Finding};
-use crate::base::Answer;
+use crate::analysis::findings::{
+    AuditedBinary, AuditedFile, ByClass, Check, Class, Example, Finding,
+};
+use crate::base::{Answer, UNREAD};
 use crate::binary::symbols::Owner;
 use crate::commands::audit::Report;
 
@@ -23,7 +25,12 @@ pub fn write(report: &Report, page: &mut Page) {
 
 pub fn write_file(file: &AuditedFile, is_detailed: bool, page: &mut Page) {
     let is_brief = file.binaries.len() > MOST_BINARIES && !is_detailed;
-    for binary in &file.binaries {
+    // What fails at start-up comes first.
+    let mut binaries = Vec::from_iter(&file.binaries);
+    binaries.sort_by_key(|binary| {
+        !binary.findings.iter().any(|it| it.answer == Answer::No && it.at_start)
+    });
+    for binary in binaries {
         if !(binary.answer == Answer::Yes && is_brief) {
             write_verdict(&binary.file, &binary.counts, binary, page);
         }
@@ -47,12 +54,9 @@ pub fn write_file(file: &AuditedFile, is_detailed: bool, page: &mut Page) {
 }
 
 fn write_verdict(subject: &str, counts: &ByClass<usize>, binary: &AuditedBinary, page: &mut Page) {
-    let ByClass { required, dispatched, unknown } = counts;
-    let is_unread = |finding: &&Finding| finding.answer == Answer::CannotTell;
-    let unread = match binary.findings.iter().filter(is_unread).map(|it| it.functions).sum() {
-        0usize => String::new(),
-        count => format!(", {count} unread"),
-    };
+    let ByClass { required, dispatched, unknown, unread, unused } = counts;
+    let rare = [(unread, "unread"), (unused, "unused")].into_iter().filter(|it| *it.0 > 0);
+    let rare = String::from_iter(rare.map(|(count, class)| format!(", {count} {class}")));
     page.verdict(
         binary.answer,
         match binary.answer {
@@ -61,7 +65,7 @@ fn write_verdict(subject: &str, counts: &ByClass<usize>, binary: &AuditedBinary,
             Answer::No => "FAIL",
         },
         format!(
-            " {subject}: {required} required, {dispatched} dispatched, {unknown} unknown{unread}"
+            " {subject}: {required} required, {dispatched} dispatched, {unknown} unknown{rare}"
         ),
     );
     let AuditedBinary { baseline, baseline_from, .. } = binary;
@@ -72,11 +76,7 @@ fn write_verdict(subject: &str, counts: &ByClass<usize>, binary: &AuditedBinary,
 fn write_passes(file: &AuditedFile, page: &mut Page) {
     let passed = Vec::from_iter(file.binaries.iter().filter(|binary| binary.answer == Answer::Yes));
     let Some(first) = passed.first() else { return };
-    let counts = ByClass {
-        required: 0,
-        dispatched: passed.iter().map(|binary| binary.counts.dispatched).sum(),
-        unknown: passed.iter().map(|binary| binary.counts.unknown).sum(),
-    };
+    let counts = ByClass::new(|class| passed.iter().map(|binary| binary.counts.of(class)).sum());
     let wheel = first.file.split(": ").next().unwrap_or_default();
     write_verdict(&format!("{} binaries of {wheel}", passed.len()), &counts, first, page);
 }
@@ -122,7 +122,8 @@ fn write_finding(finding: &Finding, is_detailed: bool, page: &mut Page) {
         None => format!("{:?}", finding.class).to_lowercase(),
     };
     page.line(format!("  {class}: {} in {} ({count})", finding.features, name_of(&finding.owner)));
-    for Example { function, address, instruction, path, .. } in &finding.examples {
+    for Example { function, address, instruction, path, wrong_check, features } in &finding.examples
+    {
         page.line(format!(
             "    at:   {}, {address:#x}: {instruction}",
             if is_detailed { function.clone() } else { short(function) }
@@ -134,6 +135,23 @@ fn write_finding(finding: &Finding, is_detailed: bool, page: &mut Page) {
         if !steps.is_empty() {
             page.line(format!("    path: {}", steps.join(" > ")));
         }
+        match wrong_check {
+            Some(Check { inverted: true, .. }) => page.line(format!(
+                "    why:  the check is inverted: it lets through the CPUs that lack {features}"
+            )),
+            Some(Check { tested, .. }) => page
+                .line(format!("    why:  the check tests {tested}, but the code uses {features}")),
+            None => {}
+        }
+    }
+    for text in &finding.strings {
+        let start = text.char_indices().nth_back(LONGEST_NAME).filter(|_| text.contains('/'));
+        let shown =
+            start.map_or_else(|| short(text), |(start, _)| format!("...{}", &text[start..]));
+        page.line(format!("    text: {shown}"));
+    }
+    if finding.class == Class::Unread && !finding.features.set.meets(UNREAD) {
+        page.line("    why:  a function on the way is too large for the audit to follow");
     }
     if let (Some(fix), None) = (&finding.fix, &finding.exception) {
         page.line(format!("    fix:  {}", fix.within));

@@ -275,7 +275,7 @@ fn crates_that_dispatch_pass_until_their_c_is_built_for_v3() {
         for program in [stripped(&program), program.clone()] {
             audit(&project, &program, "").succeeds().says(" 0 required").omits(" 0 dispatched");
         }
-        audit(&project, &program, "--strict").exits(1).says("unknown: ");
+        audit(&project, &program, "--strict").succeeds();
 
         // The same crates, beside one dependency whose C is built for v3.
         let failing = with_c("dispatching-v3", "-march=x86-64-v3", DOT, "fn main() {}")

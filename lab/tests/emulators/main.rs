@@ -7,6 +7,7 @@ mod blind_spots;
 mod builds;
 mod cross;
 mod emitted;
+mod evidence;
 mod exports;
 mod fallback;
 mod fuzz;

@@ -1,6 +1,10 @@
 //! What every decoder gives.
 
+use std::ops::Range;
+
 use cpuguard_rt::Set;
+
+use super::step::Steps;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Flow {
@@ -29,49 +33,6 @@ pub struct Instruction {
     pub is_padding: bool,
     /// It asks the CPU what it has.
     pub is_probe: bool,
-    pub effect: Effect,
-}
-
-/// What an instruction does to data. Only a detailed decoding is sure to fill it in.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Effect {
-    /// Registers, one bit each.
-    pub reads: u64,
-    pub writes: u64,
-    pub load: Option<Place>,
-    pub store: Option<Place>,
-    pub size: u8,
-    /// It goes to the address in a register.
-    pub is_indirect: bool,
-    /// For a call: what its first few arguments point to.
-    pub arguments: [Option<Place>; 4],
-    /// The conditions under which the flags that it sets test a flag or a small enum.
-    pub tests: u8,
-    /// The condition of a branch or a conditional move.
-    pub condition: u8,
-}
-
-pub const FLAGS: u64 = 1 << 63;
-pub const EQUALITY: u8 = 1;
-pub const SIGN: u8 = 2;
-pub const ORDER: u8 = 4;
-/// Enums of CPU tiers have no more variants than this.
-pub const SMALL: u64 = 16;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Place {
-    /// An address, or a small number.
-    Global(u64),
-    Stack(u64),
-    Elsewhere,
-}
-
-/// What each general register is known to hold.
-#[derive(Clone, Copy, Default)]
-pub struct Values {
-    numbers: [u64; 32],
-    pub(super) known: u32,
-    on_stack: u32,
 }
 
 impl Instruction {
@@ -83,37 +44,38 @@ impl Instruction {
     }
 }
 
-impl Values {
-    pub fn get(&self, register: usize) -> Option<Place> {
-        let place = if self.on_stack >> register & 1 != 0 { Place::Stack } else { Place::Global };
-        (self.known >> register & 1 != 0).then(|| place(self.numbers[register]))
-    }
-
-    pub fn set(&mut self, register: usize, value: Option<Place>) {
-        self.known &= !(1 << register);
-        if let Some(place @ (Place::Global(number) | Place::Stack(number))) = value {
-            self.numbers[register] = number;
-            self.known |= 1 << register;
-            self.on_stack = self.on_stack & !(1 << register)
-                | u32::from(matches!(place, Place::Stack(_))) << register;
-        }
-    }
+/// The numbers that registers are known to hold. AArch64 builds each address in two instructions.
+#[derive(Clone, Copy, Default)]
+pub struct Numbers {
+    numbers: [u64; 32],
+    pub(super) known: u32,
 }
 
-impl Place {
-    pub fn plus(self, offset: u64) -> Place {
-        match self {
-            Place::Global(address) => Place::Global(address.wrapping_add(offset)),
-            Place::Stack(address) => Place::Stack(address.wrapping_add(offset)),
-            Place::Elsewhere => Place::Elsewhere,
-        }
+impl Numbers {
+    pub fn get(&self, register: usize) -> Option<u64> {
+        (self.known >> register & 1 != 0).then(|| self.numbers[register])
     }
 
-    pub fn global(self) -> Option<u64> {
-        if let Place::Global(address) = self { Some(address) } else { None }
+    pub fn set(&mut self, register: usize, number: u64) {
+        self.numbers[register] = number;
+        self.known |= 1 << register;
     }
 }
 
 pub trait Decoder {
-    fn decode(&mut self, address: u64, values: &mut Values) -> Instruction;
+    fn decode(&mut self, address: u64, numbers: &mut Numbers) -> Instruction;
+}
+
+/// A program's code: an image's, or in tests a text.
+pub trait Code: Sync {
+    /// Visits each instruction that can be reached from the start of `range` without leaving it.
+    ///
+    /// With `is_whole`, the range is known to be one function. The targets of its jump tables and
+    /// its landing pads are then found too, as the gaps that hold valid code.
+    fn follow(&self, range: Range<u64>, is_whole: bool, visit: impl FnMut(&Instruction))
+    where
+        Self: Sized;
+
+    /// The same instructions in the order of their addresses, and what they do to data.
+    fn read(&self, range: Range<u64>, is_whole: bool) -> (Vec<Instruction>, Steps);
 }

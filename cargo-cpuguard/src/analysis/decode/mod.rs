@@ -2,11 +2,19 @@
 
 mod aarch64;
 mod aarch64_features;
+mod aarch64_steps;
+mod aarch64_vector;
+mod aarch64_word;
+mod convention;
 mod instruction;
+pub mod step;
+#[cfg(test)]
+pub mod text;
 mod walk;
 mod x86;
 mod x86_features;
 mod x86_newer;
+mod x86_steps;
 
 use std::ops::Range;
 
@@ -15,13 +23,10 @@ use cpuguard_rt::{Arch, Set};
 
 use crate::base::UNREAD;
 use crate::binary::image::Image;
-pub use instruction::{EQUALITY, FLAGS, Flow, Instruction, Place};
+pub use convention::Convention;
+pub use instruction::{Code, Flow, Instruction};
+use step::Steps;
 use walk::Walk;
-
-/// The registers that hold a call's result.
-pub fn result_registers(arch: Arch) -> u64 {
-    if arch.is_x86() { 0b101 } else { 0b11 }
-}
 
 /// The features that data often seems to use, when it is read as code.
 pub fn likely_in_data(arch: Arch) -> Set {
@@ -37,25 +42,27 @@ pub fn describe(image: &Image, address: u64) -> (Instruction, String) {
     }
 }
 
-/// Visits each instruction that can be reached from the start of `range` without leaving it.
-///
-/// With `is_whole`, the range is known to be one function. The targets of its jump tables and its
-/// landing pads are then found too, as the gaps that hold valid code.
-pub fn follow(
-    image: &Image,
-    range: Range<u64>,
-    is_whole: bool,
-    is_detailed: bool,
-    visit: impl FnMut(&Instruction),
-) {
-    let bytes = image.bytes(range.start);
-    let bytes = &bytes[..bytes.len().min((range.end - range.start) as usize)];
-    // MSVC puts jump tables within their functions, and no instruction holds their addresses.
-    let signs_of_data = likely_in_data(image.arch).when(image.is_windows);
-    let walk = Walk::new(range.start, bytes.len(), is_whole, signs_of_data);
-    match (image.arch.is_x86(), is_detailed) {
-        (true, true) => walk.run(x86::Decoder::<true>::new(image, range.start, bytes), visit),
-        (true, false) => walk.run(x86::Decoder::<false>::new(image, range.start, bytes), visit),
-        (false, _) => walk.run(aarch64::Decoder { image, start: range.start, bytes }, visit),
+impl Code for Image<'_> {
+    fn follow(&self, range: Range<u64>, is_whole: bool, visit: impl FnMut(&Instruction)) {
+        let (image, start, bytes) = (self, range.start, self.bytes(range.start));
+        let bytes = &bytes[..bytes.len().min((range.end - start) as usize)];
+        // MSVC puts jump tables within their functions, and no instruction holds their addresses.
+        let signs_of_data = likely_in_data(self.arch).when(self.is_windows);
+        let walk = Walk::new(image, start, bytes.len(), is_whole, signs_of_data);
+        match self.arch.is_x86() {
+            true => walk.run(x86::Decoder::new(image, start, bytes), visit),
+            false => walk.run(aarch64::Decoder { image, start, bytes }, visit),
+        }
+    }
+
+    fn read(&self, range: Range<u64>, is_whole: bool) -> (Vec<Instruction>, Steps) {
+        let mut instructions = Vec::new();
+        self.follow(range, is_whole, |instruction| instructions.push(*instruction));
+        instructions.sort_unstable_by_key(|instruction| instruction.address);
+        let steps = match self.arch.is_x86() {
+            true => x86_steps::steps(self, &instructions),
+            false => aarch64_steps::steps(self, &instructions),
+        };
+        (instructions, steps)
     }
 }

@@ -5,9 +5,16 @@ use std::collections::{BTreeSet, BinaryHeap};
 
 use cpuguard_rt::Set;
 
-use super::instruction::{Decoder, Flow, Instruction, Values};
+use super::instruction::{Decoder, Flow, Instruction, Numbers};
+use crate::binary::image::Image;
 
-pub struct Walk {
+/// How far a function whose end is not known may jump within itself.
+const FARTHEST_JUMP: usize = 1 << 16;
+/// The entries of its jump table that are read.
+const CASE_BUDGET: usize = 1024;
+
+pub struct Walk<'a> {
+    image: &'a Image<'a>,
     start: u64,
     length: usize,
     is_whole: bool,
@@ -17,11 +24,20 @@ pub struct Walk {
     seen: Vec<u8>,
     /// Offsets that the code reads as data.
     data: BTreeSet<usize>,
+    /// Offsets that a jump table may lead to, if the end of the function is not known.
+    cases: BTreeSet<usize>,
 }
 
-impl Walk {
-    pub fn new(start: u64, length: usize, is_whole: bool, signs_of_data: Set) -> Walk {
-        Walk { start, length, is_whole, signs_of_data, seen: Vec::new(), data: BTreeSet::new() }
+impl<'a> Walk<'a> {
+    pub fn new(
+        image: &'a Image,
+        start: u64,
+        length: usize,
+        is_whole: bool,
+        signs_of_data: Set,
+    ) -> Walk<'a> {
+        let (seen, data, cases) = Default::default();
+        Walk { image, start, length, is_whole, signs_of_data, seen, data, cases }
     }
 
     fn offset(&self, address: u64) -> Option<usize> {
@@ -43,31 +59,33 @@ impl Walk {
     }
 
     /// Lowest address first. Calls that never return lie at the end, and what seems to follow one
-    /// is then reached by its real way first, with the right values.
+    /// is then reached by its real way first, with the right numbers.
     pub fn run(mut self, mut decoder: impl Decoder, mut visit: impl FnMut(&Instruction)) {
-        const FARTHEST_JUMP: usize = 1 << 16;
         // Each entry is an offset, and a position in `saved` if any value is known.
         let (mut pending, mut saved) = (BinaryHeap::from([Reverse((0, None))]), Vec::new());
-        let (mut values, mut at_last_table) = (Values::default(), Values::default());
-        let (mut has_hidden_targets, mut gap) = (false, 0);
+        let (mut numbers, mut at_last_table) = (Numbers::default(), Numbers::default());
+        let (mut has_hidden_targets, mut gap, mut table) = (false, 0, 0);
         loop {
             let mut offset = match pending.pop() {
                 Some(Reverse((offset, _))) if !self.is_new(offset) => continue,
                 Some(Reverse((offset, position))) => {
-                    values.known = 0;
-                    position.into_iter().for_each(|position: usize| values = saved[position]);
+                    numbers.known = 0;
+                    position.into_iter().for_each(|position: usize| numbers = saved[position]);
                     offset
                 }
                 None if has_hidden_targets && self.is_whole => {
                     let Some(offset) = self.next_gap(&mut gap, &mut decoder) else { return };
-                    values = at_last_table;
+                    numbers = at_last_table;
                     offset
                 }
-                None => return,
+                None => match self.next_case(&mut decoder) {
+                    Some(offset) => offset,
+                    None => return,
+                },
             };
             let (mut follows_call, mut may_be_data) = (false, false);
             while self.is_new(offset) {
-                let mut instruction = decoder.decode(self.start + offset as u64, &mut values);
+                let mut instruction = decoder.decode(self.start + offset as u64, &mut numbers);
                 // Without bounds, padding after a call is the sign of one that never returns.
                 if follows_call && instruction.is_padding && !self.is_whole {
                     break;
@@ -89,12 +107,15 @@ impl Walk {
                     (offset + usize::from(instruction.length), instruction.flow == Flow::Call);
                 match (instruction.flow, inside) {
                     (Flow::Branch | Flow::Jump, Some(target)) if self.is_new(target) => {
-                        pending.push(Reverse((target, (values.known != 0).then_some(saved.len()))));
-                        saved.extend((values.known != 0).then_some(values));
+                        pending
+                            .push(Reverse((target, (numbers.known != 0).then_some(saved.len()))));
+                        saved.extend((numbers.known != 0).then_some(numbers));
                     }
                     (Flow::Next, Some(target)) if target > 0 => _ = self.data.insert(target),
+                    (Flow::Next, None) if instruction.target != 0 => table = instruction.target,
                     (Flow::Jump, None) if instruction.target == 0 => {
-                        (has_hidden_targets, at_last_table) = (true, values)
+                        self.read_table(table);
+                        (has_hidden_targets, at_last_table) = (true, numbers)
                     }
                     (Flow::Call, _) => has_hidden_targets = true,
                     _ => {}
@@ -108,16 +129,45 @@ impl Walk {
         }
     }
 
+    /// x86-64's position-independent code has tables of offsets from their own start.
+    fn read_table(&mut self, table: u64) {
+        let entries = if self.is_whole { &[] } else { self.image.bytes(table).as_chunks().0 };
+        let target = |entry: &[u8; 4]| table.wrapping_add_signed(i32::from_le_bytes(*entry).into());
+        let offsets = entries.iter().take(CASE_BUDGET).map_while(|it| self.offset(target(it)));
+        self.cases.extend(Vec::from_iter(offsets));
+    }
+
+    /// The table's end is not known either. A real case starts right after code that has been seen.
+    fn next_case(&mut self, decoder: &mut impl Decoder) -> Option<usize> {
+        const MOST_PADDING: usize = 32;
+        while let Some(case) = self.cases.pop_first() {
+            let last = (case.saturating_sub(MOST_PADDING)..=case).rfind(|&it| !self.is_new(it));
+            let mut offset = last.map_or(usize::MAX, |last| last + 1);
+            while offset < case {
+                let padding = decoder.decode(self.start + offset as u64, &mut Numbers::default());
+                offset = if padding.is_padding {
+                    offset + usize::from(padding.length)
+                } else {
+                    usize::MAX
+                };
+            }
+            if offset == case {
+                return Some(case);
+            }
+        }
+        None
+    }
+
     /// The next offset from `gap` on at which valid code starts that has not been seen.
     fn next_gap(&mut self, gap: &mut usize, decoder: &mut impl Decoder) -> Option<usize> {
         loop {
             *gap += self.seen.get(*gap..self.length)?.iter().position(|&seen| seen == 0)?;
-            let (mut first, mut offset, mut values) = (None, *gap, Values::default());
+            let (mut first, mut offset, mut numbers) = (None, *gap, Numbers::default());
             let is_code = loop {
                 if !self.is_new(offset) {
                     break true;
                 }
-                let instruction = decoder.decode(self.start + offset as u64, &mut values);
+                let instruction = decoder.decode(self.start + offset as u64, &mut numbers);
                 if instruction.flow == Flow::Invalid
                     || instruction.features.meets(self.signs_of_data)
                     || self.data.contains(&offset)

@@ -3,7 +3,7 @@
 use anyhow::Result;
 use cpuguard_rt::Set;
 use gimli::{BaseAddresses, CieOrFde, EhFrame, UnwindSection};
-use object::read::elf::{ElfFile64, Rela, SectionHeader};
+use object::read::elf::{Dyn, ElfFile64, ProgramHeader, Rela, SectionHeader};
 use object::{
     Object, ObjectKind, ObjectSection, ObjectSymbol, ObjectSymbolTable, RelocationFlags,
     RelocationTarget, SymbolKind, elf,
@@ -14,8 +14,13 @@ use super::memory::{Export, Image, Tables, words};
 pub fn read<'a>(file: &ElfFile64<'a>, image: &Image<'a>) -> Result<Tables<'a>> {
     let mut tables =
         Tables { is_fixed: file.kind() == ObjectKind::Executable, ..Tables::default() };
-    let entries = file.elf_dynamic_table()?;
-    let dynamic = |tag| entries.iter().find(|entry| entry.tag == tag).map(|entry| entry.val);
+    // As the loader does. patchelf can leave junk in the first section header.
+    let (endian, mut segments) = (file.endian(), file.elf_program_headers().iter());
+    let entries =
+        segments.find_map(|it| it.dynamic(endian, file.data()).transpose()).transpose()?;
+    let entries = entries.unwrap_or_default().iter().map(|it| (it.d_tag(endian), it.d_val(endian)));
+    let entries = entries.take_while(|entry| entry.0 != elf::DT_NULL);
+    let dynamic = |tag| entries.clone().find(|entry| entry.0 == tag).map(|entry| entry.1);
     let is_pie = file.section_by_name(".interp").is_some()
         || dynamic(elf::DT_FLAGS_1).is_some_and(|flags| flags & elf::DF_1_PIE.0 != 0);
     tables.is_library = !tables.is_fixed && (!is_pie || dynamic(elf::DT_SONAME).is_some());

@@ -15,6 +15,8 @@ pub struct Section<'a> {
     pub is_code: bool,
     /// Whether it may hold a variable or a pointer.
     pub has_state: bool,
+    /// Whether it may change once the loader is done.
+    pub is_variable: bool,
 }
 
 pub struct Export<'a> {
@@ -48,16 +50,47 @@ pub struct Tables<'a> {
 pub struct Image<'a> {
     pub arch: Arch,
     pub is_windows: bool,
+    pub is_go: bool,
     /// Sorted, and apart from each other.
     pub sections: Vec<Section<'a>>,
     pub tables: Tables<'a>,
     /// The first halves of `tables.pointers`.
     pub slots: Sorted,
     /// Where the words are that only the loader writes.
-    pub(super) constants: Vec<Range<u64>>,
+    constants: Vec<Range<u64>>,
 }
 
 impl<'a> Image<'a> {
+    pub fn new(arch: Arch, is_windows: bool, sections: Vec<Section<'a>>) -> Image<'a> {
+        // Go's linker starts a section with this. On Windows that is `.data`.
+        let is_go = sections.iter().any(|section| section.bytes.starts_with(b"\xff Go buildinf:"));
+        let (tables, slots, constants) = Default::default();
+        Image { arch, is_windows, is_go, sections, tables, slots, constants }
+    }
+
+    pub fn with_tables(mut self, mut tables: Tables<'a>) -> Image<'a> {
+        tables.pointers.sort_by_key(|&(slot, _)| slot);
+        tables.pointers.dedup_by_key(|&mut (slot, _)| slot);
+        self.slots = Sorted::new(tables.pointers.iter().map(|&(slot, _)| slot).collect());
+        for section in &mut self.sections {
+            let last_slot =
+                self.slots.floor(section.range.end - 1).map(|index| self.slots.addresses[index]);
+            section.has_state |= last_slot >= Some(section.range.start);
+        }
+        let is_table = |section: &&Section| {
+            [".got", ".got.plt", "__got", "__la_symbol_ptr"].contains(&section.name)
+        };
+        self.constants = self
+            .sections
+            .iter()
+            .filter(is_table)
+            .map(|section| section.range.clone())
+            .take(8)
+            .collect();
+        self.tables = tables;
+        self
+    }
+
     pub fn section(&self, address: u64) -> Option<&Section<'a>> {
         let after = self.sections.partition_point(|section| section.range.start <= address);
         self.sections[..after].last().filter(|section| address < section.range.end)
@@ -74,14 +107,23 @@ impl<'a> Image<'a> {
             .unwrap_or_default()
     }
 
+    /// The address in `slot` when the program starts.
+    pub fn pointer(&self, slot: u64) -> Option<u64> {
+        self.slots.find(slot).map(|index| self.tables.pointers[index].1)
+    }
+
+    /// Whether it is in the GOT.
+    pub fn is_in_table(&self, address: u64) -> bool {
+        self.constants.iter().any(|table| table.contains(&address))
+    }
+
     /// What a load from `slot` always gives. An import is known by its slot's own address.
     pub fn constant(&self, slot: u64) -> Option<u64> {
-        if !self.is_windows && !self.constants.iter().any(|table| table.contains(&slot)) {
+        if !self.is_windows && !self.is_in_table(slot) {
             return None;
         }
-        let pointer = self.slots.find(slot).filter(|_| !self.is_windows);
-        pointer
-            .map(|index| self.tables.pointers[index].1)
+        self.pointer(slot)
+            .filter(|_| !self.is_windows)
             .or_else(|| self.tables.imports.contains_key(&slot).then_some(slot))
     }
 

@@ -1,6 +1,7 @@
 //! An executable or library as it lies in memory, whatever its format.
 
 mod elf;
+mod go;
 mod macho;
 mod memory;
 mod pe;
@@ -10,8 +11,7 @@ use anyhow::{Result, bail, ensure};
 use cpuguard_rt::Arch;
 use object::{Architecture, BinaryFormat, File, Object, ObjectKind, ObjectSection, SectionKind};
 
-pub use memory::Image;
-use memory::{Section, Tables};
+pub use memory::{Export, Image, Section, Tables};
 pub use sorted::Sorted;
 
 /// Real images lie far below this, and sums of addresses cannot overflow.
@@ -33,15 +33,8 @@ pub fn read<'a>(file: &File<'a>) -> Result<Image<'a>> {
         file.kind() != ObjectKind::Relocatable,
         "it is not linked yet: give the program or shared library that it goes into"
     );
-    let mut image = Image {
-        arch,
-        is_windows: file.format() == BinaryFormat::Pe,
-        sections: sections(file)?,
-        tables: Tables::default(),
-        slots: Sorted::default(),
-        constants: Vec::new(),
-    };
-    let mut tables = match file {
+    let image = Image::new(arch, file.format() == BinaryFormat::Pe, sections(file)?);
+    let tables = match file {
         File::Elf64(elf) => elf::read(elf, &image),
         File::Pe64(pe) => pe::read(pe, &image),
         File::MachO64(macho) => macho::read(macho, &image),
@@ -49,25 +42,9 @@ pub fn read<'a>(file: &File<'a>) -> Result<Image<'a>> {
     }
     .map_err(|error| error.context("it is damaged"))?;
 
-    tables.pointers.sort_by_key(|&(slot, _)| slot);
-    tables.pointers.dedup_by_key(|&mut (slot, _)| slot);
-    image.slots = Sorted::new(tables.pointers.iter().map(|&(slot, _)| slot).collect());
-    for section in &mut image.sections {
-        let last_slot =
-            image.slots.floor(section.range.end - 1).map(|index| image.slots.addresses[index]);
-        section.has_state |= last_slot >= Some(section.range.start);
-    }
-    let is_table = |section: &&Section| {
-        [".got", ".got.plt", "__got", "__la_symbol_ptr"].contains(&section.name)
-    };
-    image.constants = image
-        .sections
-        .iter()
-        .filter(is_table)
-        .map(|section| section.range.clone())
-        .take(8)
-        .collect();
-    image.tables = tables;
+    let mut image = image.with_tables(tables);
+    let of_go = image.is_go.then(|| go::bounds(&image)).flatten();
+    image.tables.bounds.extend(of_go.into_iter().flatten());
     Ok(image)
 }
 
@@ -98,7 +75,10 @@ fn sections<'a>(file: &File<'a>) -> Result<Vec<Section<'a>>> {
                 kind,
                 SectionKind::ReadOnlyData | SectionKind::ReadOnlyString | SectionKind::Metadata
             );
-        sections.push(Section { name, range: start..start + size, bytes, is_code, has_state });
+        let is_variable = has_state
+            && ![".data.rel.ro", ".got", "__const", "__got"].iter().any(|it| name.starts_with(it));
+        let range = start..start + size;
+        sections.push(Section { name, range, bytes, is_code, has_state, is_variable });
     }
     extents.sort();
     ensure!(

@@ -5,6 +5,8 @@ use std::path::PathBuf;
 /// The audit is tuned on the seen half alone.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Half {
+    /// A few of the seen cases, all of which the audit gets right.
+    Quick,
     Seen,
     Unseen,
 }

@@ -94,6 +94,7 @@ fn source(call: &str, way: &str, [check, lesser]: [&str; 2], is_checked: bool) -
 /// Three libraries are in each half, and every way of calling is in both.
 pub fn cases(half: Half) -> Vec<Case> {
     let libraries = LIBRARIES.iter().skip(usize::from(half == Half::Unseen)).step_by(2);
+    let libraries = libraries.take(if half == Half::Quick { 1 } else { LIBRARIES.len() });
     let mut cases = Vec::new();
     for ((at, library), arch) in
         libraries.enumerate().flat_map(|it| architectures().map(|arch| (it, arch)))

@@ -18,7 +18,12 @@ pub fn cases(wanted: Half) -> Vec<Case> {
         else {
             panic!("a row has eight columns: {line}");
         };
-        if (half == "seen") != (wanted == Half::Seen) {
+        let halves: &[&str] = match wanted {
+            Half::Quick => &["quick"],
+            Half::Seen => &["quick", "seen"],
+            Half::Unseen => &["unseen"],
+        };
+        if !halves.contains(&half) {
             continue;
         }
         let name = format!("{source} {package} {arch}");

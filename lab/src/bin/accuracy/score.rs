@@ -37,8 +37,10 @@ fn percent(part: u64, whole: u64) -> String {
     format!("{part} of {whole} ({:.0}%)", 100.0 * part as f64 / whole.max(1) as f64)
 }
 
-/// Only the seen half's errors are listed by name, so that nothing is tuned to the others.
-pub fn print(cases: &[Case], half: Half) {
+/// The unseen half's errors are named only with `NAME_ERRORS` set, so that nothing is tuned to them.
+/// Returns the number of errors.
+pub fn print(cases: &[Case], half: Half) -> usize {
+    let mut errors = 0;
     let (mut tallies, mut kernels, mut presumed, mut plain) = (BTreeMap::new(), 0, 0, 0);
     for case in cases {
         let audit = audit(case);
@@ -56,7 +58,8 @@ pub fn print(cases: &[Case], half: Half) {
             let (right, all) = tallies.entry((!case.crashes, group)).or_insert((0, 0));
             (*right, *all) = (*right + u64::from(is_right), *all + 1);
         }
-        if !is_right && half == Half::Seen {
+        errors += usize::from(!is_right);
+        if !is_right && (half != Half::Unseen || std::env::var_os("NAME_ERRORS").is_some()) {
             let error = if passed { "missed" } else { "false alarm" };
             println!("  {error}: {} ({})", case.name, case.file.display());
         }
@@ -70,4 +73,5 @@ pub fn print(cases: &[Case], half: Half) {
         percent(presumed, kernels)
     );
     println!("good files left out, with no code above the baseline: {plain}");
+    errors
 }
