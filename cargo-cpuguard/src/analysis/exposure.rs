@@ -13,7 +13,8 @@ use super::reach::Reach;
 use super::root::Root;
 
 /// The instructions that are searched for checks of weak answers, nearest to the kernels first.
-/// Kernels have as many again. Beyond them such a check is only presumed.
+/// A file with few kernels gets less, and the kernels themselves have as many again. Beyond them
+/// such a check is only presumed.
 const WEAK_BUDGET: u64 = 400_000;
 /// The nodes nearest to the roots, which are searched first. A file that was compiled for a newer
 /// CPU shows that there.
@@ -106,7 +107,8 @@ impl<'a> Exposure<'a> {
             function.is_some_and(|function| {
                 let spent = &mut spent[usize::from(function.features.is_empty())];
                 *spent += u64::from(function.instructions);
-                *spent < WEAK_BUDGET
+                *spent
+                    < (WEAK_BUDGET / 4 + WEAK_BUDGET / 400 * kernels.len() as u64).min(WEAK_BUDGET)
             })
         };
         self.evidence.follow_weak(&BTreeSet::from_iter(nearest.nodes().filter(is_affordable)));
@@ -123,6 +125,7 @@ impl<'a> Exposure<'a> {
         self.reach.unchecked.nodes().enumerate().for_each(|(rank, node)| ranks[node] = rank);
         let (mut assumed, mut everywhere) = (vec![Set::EMPTY; graph.count()], Set::EMPTY);
         let (mut open, mut starts) = (kernels.clone(), Vec::new());
+        self.expose_initialisers();
         for horizon in [FIRST_HORIZON, FIRST_HORIZON * 16, usize::MAX] {
             if horizon == usize::MAX {
                 self.follow_weak(&open, scopes);
@@ -196,6 +199,35 @@ impl<'a> Exposure<'a> {
         bare
     }
 
+    /// An initialiser is given nothing. If it calls nothing that asks the CPU, its flags are no checks.
+    fn expose_initialisers(&mut self) {
+        let (evidence, graph) = (&self.evidence, self.evidence.graph);
+        let asking = evidence.answers.askers.iter().chain(&evidence.answers.losses).copied();
+        let callers = |to| graph.referrers(to).filter(move |&from| graph.calls(from, to));
+        let asking = Search::new(graph).extend(asking, callers);
+        let is_blind =
+            |it: &&(usize, Root)| matches!(it.1, Root::Entry("initialiser")) && !asking.has(it.0);
+        let callees = |from| {
+            let edges = evidence
+                .edges(from)
+                .filter(move |&(to, gate)| gate <= Gate::Flag && graph.calls(from, to));
+            edges.map(|edge| edge.0)
+        };
+        let called = Search::new(graph)
+            .extend(self.reach.roots.iter().filter(is_blind).map(|it| it.0), callees);
+        for function in called.nodes() {
+            let used =
+                evidence.features(function, |gate| gate <= Gate::Flag && gate != Gate::Unsure);
+            if !used.is_empty() {
+                *self.required.entry(function).or_default() |= used;
+                let way = Vec::from_iter(called.way_back(function));
+                way.iter()
+                    .zip(way.iter().skip(1).chain(way.last()))
+                    .for_each(|(&to, &from)| self.exposed.add(to, from));
+            }
+        }
+    }
+
     fn behind_passed_checks(&self) -> impl Iterator<Item = usize> {
         let checking = self.unguarded.nodes().filter_map(|node| self.evidence.gates(node));
         let edges = checking.flat_map(|gates| &gates.targets);
@@ -227,11 +259,11 @@ impl<'a> Exposure<'a> {
                 && callees.all(|callee| !functions[callee].computes)
         };
         let is_called_plainly = |&kernel: &usize| {
-            let call = graph.address(kernel) | CALLED;
             graph.referrers(kernel).any(|from| {
                 let caller =
                     functions.get(from).filter(|it| it.features.is_empty() && !it.is_stub());
-                caller.is_some_and(|it| it.targets.binary_search(&call).is_ok())
+                caller.is_some()
+                    && graph.calls(from, kernel)
                     && self.unguarded.has(from)
                     && bare.has(from)
                     && self.evidence.gate(from, kernel) <= Gate::Open

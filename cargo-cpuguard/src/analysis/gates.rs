@@ -115,7 +115,11 @@ impl Gates {
             |it: &&Instruction| it.flow == Flow::Next && graph.program.image.is_code(it.target);
         let taken =
             BTreeSet::from_iter(body.instructions.iter().filter(is_code).map(|it| it.target));
-        let has_choice = taken.len() > 1 || notes.has_checks();
+        let start = body.instructions.first().map(|it| it.address);
+        let entries = &graph.program.image.tables.entries;
+        let fills_table = taken.len() == 1
+            && entries.iter().any(|&(it, kind)| Some(it) == start && kind == "initialiser");
+        let has_choice = taken.len() > 1 || notes.has_checks() || fills_table;
         for (address, is_called) in is_called {
             let both = [Goal::Taken(address), Goal::Used(address)];
             let both = both.iter().filter_map(|goal| gates.get(goal).copied());

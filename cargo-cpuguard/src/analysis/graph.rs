@@ -131,6 +131,12 @@ impl<'a> Graph<'a> {
         node < self.program.functions.len()
     }
 
+    /// Whether a function calls another by its address, through a stub or through the GOT.
+    pub fn calls(&self, from: usize, to: usize) -> bool {
+        let call = self.address(to) | CALLED;
+        self.program.functions.get(from).is_some_and(|it| it.targets.binary_search(&call).is_ok())
+    }
+
     pub fn targets(&self, node: usize) -> impl Iterator<Item = usize> + use<'_> {
         self.targets.of(node).iter().map(|&to| to as usize)
     }

@@ -76,12 +76,11 @@ fn each_way_back_stays_within_its_loop() {
     for count in (1..40).cycle().take(2000) {
         // Properly nested loops over a chain, and ways out of them to the last block.
         let (mut successors, mut heads) = (vec![Vec::new(); count], Vec::new());
-        for block in 0..count - 1 {
+        for (block, next) in successors[..count - 1].iter_mut().enumerate() {
             heads.extend(random.bool().then_some(block));
-            successors[block]
-                .extend([block + 1].into_iter().chain(random.bool().then_some(count - 1)));
-            successors[block].extend(random.bool().then(|| heads.pop()).flatten());
-            random.shuffle(&mut successors[block]);
+            next.extend([block + 1].into_iter().chain(random.bool().then_some(count - 1)));
+            next.extend(random.bool().then(|| heads.pop()).flatten());
+            random.shuffle(next);
         }
         let predecessors = Vec::from_iter(
             (0..count)

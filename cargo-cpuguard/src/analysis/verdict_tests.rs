@@ -173,6 +173,17 @@ fn ordinary_code_is_not_chosen_through_a_wrapper() {
 }
 
 #[test]
+fn an_initialiser_that_never_asks_has_no_checks() {
+    let library = |first: &str| {
+        class(&format!(
+            "export ask; fn ask; {AVX2}; setne r0; store r0 r7 40; ret
+             var ready; init early; fn early; {first}; load r0 ready; test r0 r0; {CALL_IF_SET}"
+        ))
+    };
+    assert_eq!([library(""), library("call ask")], [Required, Unknown]);
+}
+
+#[test]
 fn a_loop_on_an_answer_guards_nothing_after_it() {
     let text = format!(
         "fn main; {AVX2}; setne r12; add r12 3; again:; add r12 -1; cmp r12 0; jne again; call kernel; ret"

@@ -65,6 +65,8 @@ fn on_aarch64() {
         (".arch_extension mte; dc gzva, x0", 1, "required: mte in"),
         (".arch_extension sme; mrs x0, tpidr2_el0", 1, "required: sme in"),
         (".arch armv8.6-a; mrs x0, cntvctss_el0", 1, "required: ecv in"),
+        (".arch_extension sve; cntd x0", 1, "required: sve in"),
+        (".arch_extension sve; cmp w0, #46; b.ne 2f; cntd x0; 2:", 0, "PASS"),
         ("mrs x0, cntvct_el0; mrs x0, fpcr; dc cvau, x0; dc zva, x0; hint #40", 0, "PASS"),
     ] {
         audit(AARCH64, "true", code, "").exits(exit).says(text);

@@ -86,7 +86,7 @@ fn depth_is_no_excuse_and_a_stripped_file_is_named_by_its_texts() {
     );
     let project = Project::new("deep").file("deep.c", &source);
     shell(&project, "gcc -O3 -s -fno-asynchronous-unwind-tables deep.c -o deep");
-    on("Nehalem", &project.folder.join("deep")).faults();
+    on("Nehalem", project.folder.join("deep")).faults();
     audit(&project, "deep")
         .exits(1)
         .says(" in ggml (1 function)")
@@ -115,7 +115,7 @@ fn a_releases_files_are_read_together() {
                 link -DENTRY=main -o pkg/main '-Wl,-rpath,$ORIGIN/lib'"
             ),
         );
-        assert_eq!(on("Nehalem", &project.folder.join("pkg/main")).status.success(), code == 0);
+        assert_eq!(on("Nehalem", project.folder.join("pkg/main")).status.success(), code == 0);
         for file in ["pkg/main", "pkg.whl"] {
             let verdict = if code == 0 { "0 required, 1 dispatched" } else { "1 required" };
             audit(&project, &format!("--strict {file}"))

@@ -1,5 +1,6 @@
 //! AArch64: where each instruction goes, and which address it holds.
 
+use cpuguard_rt::Set;
 use cpuguard_rt::feature::aarch64::{LSE, PACA, RCPC, RCPC2};
 use disarm64::InsnDisplay;
 
@@ -30,6 +31,15 @@ fn address_in(register: usize, numbers: &Numbers) -> Option<u64> {
 impl Decoder<'_> {
     fn word(&self, address: u64) -> Word {
         Word::at(self.bytes, address - self.start)
+    }
+
+    /// libgcc's unwinder runs `cntd` for DWARF's register 46, which only frames of SVE code name
+    /// (`DWARF_LAZY_REGISTER_VALUE` in `aarch64-unwind.h`).
+    fn is_of_unwinder(&self, word: Word, address: u64) -> bool {
+        const SEARCH_BUDGET: u64 = 4096;
+        let tests_46 = |at: u64| self.word(at).is(0xffff_fc1f, 0x7100_b81f);
+        let first = address.saturating_sub(SEARCH_BUDGET).max(self.start);
+        word.is(0xffff_ffe0, 0x04e0_e3e0) && (first..address).step_by(4).any(tests_46)
     }
 
     fn control(&self, word: Word, it: &mut Instruction, numbers: &mut Numbers) {
@@ -101,7 +111,13 @@ impl Decoder<'_> {
             || self.image.is_go
                 && stored_auxiliary_key(self.bytes, it.address - self.start).is_some();
         let address = base?.wrapping_add(access.offset);
-        let constant = self.image.constant(address).filter(|_| loads && !access.is_pair);
+        // Old start files keep the address of `main` in a word after their code.
+        let word = access.is_literal.then(|| self.image.bytes(address).first_chunk()).flatten();
+        let word = word.map(|it| u64::from_le_bytes(*it)).filter(|_| self.image.tables.is_fixed);
+        let constant = word.filter(|&word| access.scale == 3 && self.image.is_code(word));
+        it.literal = if access.is_literal { access.offset as i32 } else { 0 };
+        let constant =
+            constant.or(self.image.constant(address)).filter(|_| loads && !access.is_pair);
         it.target = constant.unwrap_or(address);
         constant
     }
@@ -126,6 +142,7 @@ impl instruction::Decoder for Decoder<'_> {
             let features = UNREAD.when(is_whole && word.0 != 0);
             return Instruction { flow: Flow::Invalid, features, ..it };
         };
+        let features = if self.is_of_unwinder(word, address) { Set::EMPTY } else { features };
         (it.features, it.is_ordinary) = (features, (LSE | RCPC | RCPC2 | PACA).contains(features));
         let mut result = None;
         match word.group() {

@@ -27,6 +27,8 @@ pub struct Instruction {
     pub flow: Flow,
     /// Where it goes, or the address that it takes or accesses. Zero if that is not known.
     pub target: u64,
+    /// How far away the constant is that it loads from among the code.
+    pub literal: i32,
     pub features: Set,
     /// Any code that is compiled for a feature holds these: moves, zeroing and atomics.
     pub is_ordinary: bool,

@@ -45,6 +45,8 @@ pub enum Operator {
     Compare,
     /// The flags of an `And`.
     Test,
+    /// The flags of some other arithmetic, from its result on the left. The carry is not known.
+    FlagsOf,
     /// Any other function of the two.
     Mix,
 }

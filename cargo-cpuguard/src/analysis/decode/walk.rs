@@ -100,6 +100,9 @@ impl<'a> Walk<'a> {
                 }
                 self.mark(offset, instruction.length.into());
                 visit(&instruction);
+                if instruction.literal != 0 {
+                    self.data.insert(offset.wrapping_add_signed(instruction.literal as isize));
+                }
                 let inside = self
                     .offset(instruction.target)
                     .filter(|&target| self.is_whole || target.abs_diff(offset) < FARTHEST_JUMP);

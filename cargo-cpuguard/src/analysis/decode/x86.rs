@@ -139,7 +139,17 @@ impl instruction::Decoder for Decoder<'_> {
                 false => self.opcodes[self.decoded.code() as usize],
             };
         let (length, target) = (self.decoded.len() as u8, self.address_in(flow));
-        Instruction { address, length, flow, target, features, is_ordinary, is_padding, is_probe }
+        Instruction {
+            address,
+            length,
+            flow,
+            target,
+            literal: 0,
+            features,
+            is_ordinary,
+            is_padding,
+            is_probe,
+        }
     }
 }
 

@@ -187,14 +187,7 @@ impl Translator<'_> {
         match (operator, operands) {
             (And | Or | Xor, _) => _ = self.steps.compute(FLAGS, Test, [result; 2], size),
             (Subtract, _) => {}
-            // Of these flags, code reads either the zero and the sign, or a carry that is lost.
-            _ => {
-                let flags = self.steps.compute(FLAGS, Test, [result; 2], size);
-                let carry = self.steps.compute(RIGHT, Mix, [flags; 2], 1);
-                let carry = self.steps.compute(RIGHT, And, [carry, Number(3)], 1);
-                let rest = self.steps.compute(FLAGS, And, [flags, Number(12)], 1);
-                self.steps.compute(FLAGS, Or, [rest, carry], 1);
-            }
+            _ => _ = self.steps.compute(FLAGS, FlagsOf, [result; 2], size),
         }
         self.write(0, result);
     }

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use rayon::prelude::*;
 
+use super::calls::HELPER_BUDGET;
 use super::cpu::Cpu;
 use super::memory::{Cell, Cells, Memory};
 use super::notes::{Check, Notes};
@@ -388,7 +389,16 @@ fn settle(setting: &mut Setting, outcomes: &BTreeMap<usize, Outcome>) -> Vec<usi
         let before = before.filter(|&object| users(graph, object).nth(NEIGHBOUR_BUDGET).is_none());
         before.chain(graph.objects(cell.range()))
     };
-    let objects = BTreeSet::from_iter(changes[0].iter().flat_map(near));
-    let newcomers = objects.into_iter().flat_map(|object| users(graph, object));
+    let users_of = |is_pointer: bool| {
+        let cells = changes[0].iter().filter(|cell| cell.value.is_pointer() == is_pointer);
+        BTreeSet::from_iter(cells.flat_map(near)).into_iter().flat_map(|it| users(graph, it))
+    };
+    // Most that use a chosen pointer only call it. Some compare it with a kernel that they then call.
+    let functions = &graph.program.functions;
+    let may_compare = |&user: &usize| {
+        let is_kernel = |to: usize| functions.get(to).is_some_and(|it| !it.features.is_empty());
+        functions[user].instructions <= HELPER_BUDGET || graph.targets(user).any(is_kernel)
+    };
+    let newcomers = users_of(false).chain(users_of(true).filter(may_compare));
     readers.map(|(&function, _)| function).chain(newcomers).collect()
 }

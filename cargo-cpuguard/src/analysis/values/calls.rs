@@ -18,7 +18,7 @@ use crate::analysis::program::CALLED;
 /// callee gives an answer without its value, and an answer that is passed to one is lost.
 const DEPTH_BUDGET: usize = 10;
 /// A callee that leads to no kernel is given answers only if it has at most this many instructions.
-const HELPER_BUDGET: u32 = 300;
+pub const HELPER_BUDGET: u32 = 300;
 /// The bytes of arguments on the stack that are looked at.
 const STACK_ARGUMENT_BUDGET: u64 = 64;
 

@@ -338,8 +338,8 @@ impl<'a> Run<'a> {
         let check = u64::from(decider.is_answer() && body.forks(block)) << (block % 64);
         state.way.firm = state.way.firm & !check | if decider.is_weak { 0 } else { check };
         state.guesses += u32::from(decider.is_weak);
-        for (at, &next) in successors.iter().enumerate() {
-            let mut state = state.clone();
+        let states = std::iter::repeat_n(state, successors.len());
+        for (at, (&next, mut state)) in successors.iter().zip(states).enumerate() {
             let (own, other) = match at % 2 {
                 0 => (&mut state.way.not_taken, &mut state.way.taken),
                 _ => (&mut state.way.taken, &mut state.way.not_taken),

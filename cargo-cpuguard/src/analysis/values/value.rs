@@ -162,6 +162,19 @@ impl Value {
             }
             Operator::Compare => return left.compare(right, size),
             Operator::Test => return left.test(right, size),
+            Operator::FlagsOf => {
+                let flags = left.test(left, size);
+                let (lost, asked) = (CARRY | OVERFLOW, if left.is_answer() { !0 } else { 0 });
+                let kind = if left.is_answer() { flags.kind } else { Kind::Counted };
+                let (bits, known) = (flags.bits & !lost, flags.known & !lost);
+                return Value {
+                    bits,
+                    known,
+                    asked: flags.asked | lost & asked,
+                    kind,
+                    is_weak: left.is_weak,
+                };
+            }
         };
         result.cut(size)
     }
