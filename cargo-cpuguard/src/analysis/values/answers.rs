@@ -206,7 +206,7 @@ impl<'a> Answers<'a> {
         for _ in 0..ROUND_BUDGET {
             let traces = |function: usize| {
                 let mut run = Run::new(&self.setting);
-                run.follows = false;
+                (run.follows, run.hands_on_to) = (false, Some(functions));
                 run.handed = self.handed.get(&function).cloned().unwrap_or_default();
                 start(&mut run, function, &BTreeSet::new());
                 run.traces.notes.retain(|_, notes| notes.has_checks());
@@ -217,7 +217,6 @@ impl<'a> Answers<'a> {
             due = found
                 .into_iter()
                 .flat_map(|(notes, handed_on)| self.keep(notes, handed_on))
-                .filter(|it| functions.contains(it))
                 .collect();
         }
         changed

@@ -180,6 +180,9 @@ impl Run<'_> {
 
     /// Weak answers have no values, so one later run of the callee serves all its callers.
     fn hand_on(&mut self, frame: &Frame, state: &State, callee: usize) {
+        if !self.hands_on_to.is_some_and(|wanted| wanted.contains(&callee)) {
+            return;
+        }
         let (setting, mut handed) = (self.setting, Handed::default());
         let top = state.stack_pointer().exact().filter(|it| STACK.contains(it));
         let registers = setting.convention.arguments.iter();

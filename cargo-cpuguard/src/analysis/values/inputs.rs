@@ -9,36 +9,47 @@ use crate::analysis::decode::{Convention, Flow};
 use crate::analysis::program::Program;
 
 /// How many wrappers in a row are looked through. A callee beyond them may read any argument.
-const WRAPPER_BUDGET: u32 = 3;
+const WRAPPER_BUDGET: usize = 4;
+/// So may one with more instructions than this.
+const SIZE_BUDGET: u32 = 2000;
 /// Set in every mask that has been worked out.
 const IS_KNOWN: u64 = 1 << 63;
 
 pub struct Inputs<'a> {
     program: &'a Program<'a>,
     convention: &'static Convention,
-    masks: Vec<AtomicU64>,
+    /// For each function, by how many wrappers have been looked through.
+    masks: Vec<[AtomicU64; WRAPPER_BUDGET]>,
 }
 
 impl<'a> Inputs<'a> {
     pub fn new(program: &'a Program, convention: &'static Convention) -> Inputs<'a> {
-        let masks = program.functions.iter().map(|_| AtomicU64::new(0)).collect();
+        let masks = program.functions.iter().map(|_| Default::default()).collect();
         Inputs { program, convention, masks }
     }
 
     /// A bit for each register. The stack pointer's stands for arguments on the stack.
     pub fn of(&self, function: usize) -> u64 {
-        if self.masks[function].load(Relaxed) == 0 {
-            self.masks[function].store(self.find(function, 0) | IS_KNOWN, Relaxed);
-        }
-        self.masks[function].load(Relaxed)
+        self.through(function, 0)
     }
 
-    fn find(&self, function: usize, depth: u32) -> u64 {
-        let (program, convention) = (self.program, self.convention);
-        let all = convention.arguments.iter().fold(1 << STACK_POINTER, |all, it| all | 1 << it);
-        if depth > WRAPPER_BUDGET {
-            return all;
+    fn all(&self) -> u64 {
+        self.convention.arguments.iter().fold(1 << STACK_POINTER, |all, it| all | 1 << it)
+    }
+
+    fn through(&self, function: usize, depth: usize) -> u64 {
+        let is_small = self.program.functions[function].instructions <= SIZE_BUDGET;
+        let Some(mask) = self.masks[function].get(depth).filter(|_| is_small) else {
+            return self.all();
+        };
+        if mask.load(Relaxed) == 0 {
+            mask.store(self.find(function, depth) | IS_KNOWN, Relaxed);
         }
+        mask.load(Relaxed)
+    }
+
+    fn find(&self, function: usize, depth: usize) -> u64 {
+        let (program, all) = (self.program, self.all());
         let body = Body::new(program, &program.functions[function]);
         // For each block, the arguments that may still be there.
         let mut entering = vec![None; body.blocks.len()];
@@ -61,7 +72,7 @@ impl<'a> Inputs<'a> {
                     let callee = program
                         .function_at(it.target)
                         .filter(|_| passed & !read != 0 && body.blocks[block].returns);
-                    read |= callee.map_or(0, |callee| passed & self.find(callee, depth + 1));
+                    read |= callee.map_or(0, |callee| passed & self.through(callee, depth + 1));
                     intact = 0;
                 }
             }

@@ -73,6 +73,8 @@ pub struct Run<'a> {
     pub is_first: bool,
     /// Whether it may go into callees.
     pub follows: bool,
+    /// The callees that it gives weak answers to.
+    pub hands_on_to: Option<&'a BTreeSet<usize>>,
     /// What the first function is given.
     pub handed: Handed,
     /// The functions that are under way.
@@ -137,6 +139,7 @@ impl<'a> Run<'a> {
             traces,
             is_first: false,
             follows: true,
+            hands_on_to: None,
             handed,
             depth,
             work: Cell::new(0),
