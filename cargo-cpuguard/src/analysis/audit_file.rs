@@ -78,7 +78,9 @@ impl<'a> Release<'a> {
     }
 
     fn importers(&self, at: usize) -> Importers<'_> {
-        let names = self.subjects[at].module.is_some().then_some(&self.imported);
+        let Subject { module, binary, .. } = &self.subjects[at];
+        let is_program = binary.file.section_by_name(".interp").is_some();
+        let names = (module.is_some() || is_program).then_some(&self.imported);
         Importers { names, checked: HashMap::new() }
     }
 

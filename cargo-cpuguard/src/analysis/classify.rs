@@ -44,7 +44,8 @@ pub fn classify(
     let kernels =
         Vec::from_iter((0..functions.len()).filter(|&it| !functions[it].features.is_empty()));
     if kernels.is_empty() && !(is_imported && functions.iter().any(|it| it.probes)) {
-        return Classified::default();
+        let tells = is_imported.then(|| Told::without_probes(program.image, told));
+        return Classified { tells: tells.unwrap_or_default(), ..Classified::default() };
     }
     let graph = &Graph::new(program);
     let leading = &Search::new(graph).extend(kernels.iter().copied(), |node| graph.referrers(node));
@@ -73,7 +74,7 @@ pub fn classify(
         trials.on_newer_cpus(baseline, &exposure, &mut uses);
     }
     let open_exports = exposure.reach.roots.iter().filter_map(|&(node, root)| match root {
-        Root::Export(at) if exposure.unsure.has(node) => Some(at),
+        Root::Export(at) | Root::Imported(at) if exposure.unsure.has(node) => Some(at),
         _ => None,
     });
     let (open_exports, tells) = (open_exports.collect(), exposure.evidence.answers.told());

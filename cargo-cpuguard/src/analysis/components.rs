@@ -90,7 +90,20 @@ impl<'a> Components<'a> {
     }
 
     pub fn scopes(&self) -> Vec<Scope> {
-        self.pieces.iter().map(|&piece| self.scopes[piece as usize]).collect()
+        let mut scopes = Vec::from_iter(self.pieces.iter().map(|&it| self.scopes[it as usize]));
+        // Whoever writes such instructions out has a check in mind, wherever that is made.
+        let (graph, by_hand) = (self.graph, self.graph.program.by_hand());
+        let is_by_hand = |&kernel: &usize| {
+            let features = graph.program.functions[kernel].features;
+            !features.is_empty() && by_hand.contains(features)
+        };
+        let asking = self.scopes.iter().copied().max().unwrap_or(NO_SCOPE);
+        for kernel in (0..scopes.len()).filter(is_by_hand) {
+            for function in graph.referrers(kernel).chain([kernel]).filter(|&it| graph.is_function(it)) {
+                scopes[function] = if scopes[function] == NO_SCOPE { asking } else { scopes[function] };
+            }
+        }
+        scopes
     }
 
     /// The calls from Rust into native code that no flag in the Rust is presumed to guard: the

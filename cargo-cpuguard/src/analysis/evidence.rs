@@ -1,6 +1,6 @@
 //! The graph, with what is known to stand on its edges for one CPU.
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap};
 
 use cpuguard_rt::Set;
 use rayon::prelude::*;
@@ -16,16 +16,24 @@ pub struct Evidence<'a> {
     /// For each function that has been studied. Nothing is known to stand in the others.
     gates: HashMap<usize, Gates>,
     is_studied: Vec<bool>,
-    resolvers: HashSet<usize>,
+    /// For each resolver of an ifunc, its choice on this CPU and the gate of that, if it is known.
+    resolvers: HashMap<usize, Option<(u64, Gate)>>,
 }
 
 impl<'a> Evidence<'a> {
     pub fn new(graph: &'a Graph, leading: &'a Search, answers: Answers<'a>) -> Evidence<'a> {
-        let resolvers = graph.program.image.tables.resolvers.iter();
-        let resolvers = resolvers.filter_map(|&it| graph.program.function_at(it)).collect();
+        let program = graph.program;
+        let resolvers = program.image.tables.resolvers.iter();
+        let resolvers = resolvers.filter_map(|&it| program.function_at(it));
+        let resolvers = BTreeSet::from_iter(resolvers.filter(|&it| leading.has(it)));
+        let resolve = |&resolver: &usize| {
+            let gate = |is_checked| if is_checked { Gate::Passed } else { Gate::Open };
+            (resolver, answers.resolve(resolver).map(|(to, is_checked)| (to, gate(is_checked))))
+        };
+        let choices = resolvers.par_iter().map(resolve).collect();
         let (gates, is_studied) = (HashMap::new(), vec![false; graph.count()]);
-        let mut evidence = Evidence { graph, leading, answers, gates, is_studied, resolvers };
-        let resolvers = evidence.resolvers.clone();
+        let mut evidence =
+            Evidence { graph, leading, answers, gates, is_studied, resolvers: choices };
         evidence.study(Vec::from_iter(evidence.answers.checking().chain(resolvers)));
         evidence
     }
@@ -62,12 +70,18 @@ impl<'a> Evidence<'a> {
         let graph = self.graph;
         let Some(gates) = self.gates(from) else {
             let is_row = !graph.is_function(from) && graph.is_function(to);
-            return if is_row { Gate::Flag } else { Gate::Open };
+            return match is_row {
+                true if self.answers.replaces(graph.address(from), graph.address(to)) => Gate::Check,
+                true => Gate::Flag,
+                false => Gate::Open,
+            };
         };
         // The loader runs a resolver, to choose among the functions whose addresses it takes.
         let targets = &graph.program.functions[from].targets;
-        if self.resolvers.contains(&from) && targets.binary_search(&graph.address(to)).is_ok() {
-            return Gate::Check;
+        if let Some(choice) = self.resolvers.get(&from)
+            && targets.binary_search(&graph.address(to)).is_ok()
+        {
+            return choice.filter(|it| it.0 == graph.address(to)).map_or(Gate::Check, |it| it.1);
         }
         gates.targets.get(&to).copied().unwrap_or(Gate::Open)
     }

@@ -215,9 +215,11 @@ impl<'a> Exposure<'a> {
         };
         let called = Search::new(graph)
             .extend(self.reach.roots.iter().filter(is_blind).map(|it| it.0), callees);
+        let by_hand = graph.program.by_hand();
         for function in called.nodes() {
             let used =
                 evidence.features(function, |gate| gate <= Gate::Flag && gate != Gate::Unsure);
+            let used = used - by_hand;
             if !used.is_empty() {
                 *self.required.entry(function).or_default() |= used;
                 let way = Vec::from_iter(called.way_back(function));
@@ -229,9 +231,9 @@ impl<'a> Exposure<'a> {
     }
 
     fn behind_passed_checks(&self) -> impl Iterator<Item = usize> {
-        let checking = self.unguarded.nodes().filter_map(|node| self.evidence.gates(node));
-        let edges = checking.flat_map(|gates| &gates.targets);
-        edges.filter(|(_, gate)| **gate == Gate::Passed).map(|(&to, _)| to)
+        let checking = self.unguarded.nodes().filter(|&node| self.evidence.gates(node).is_some());
+        let edges = checking.flat_map(|node| self.evidence.edges(node));
+        edges.filter(|edge| edge.1 == Gate::Passed).map(|edge| edge.0)
     }
 
     /// Where Rust calls a native library, with no check that counts on the way.
@@ -290,7 +292,7 @@ impl<'a> Exposure<'a> {
             shows_all || doubt.presumes(node) && (is_called() || !graph.is_function(node))
         };
         let is_sure = |&&&(node, root): &&&(usize, Root)| {
-            root.runs_at_start() || matches!(root, Root::Export(_)) && !is_inner(node)
+            root.is_surely_called() || matches!(root, Root::Export(_)) && !is_inner(node)
         };
         let earlier = bare.nodes().filter(|&it| self.exposed.has(it));
         let starts = roots

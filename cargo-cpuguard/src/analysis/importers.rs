@@ -59,10 +59,11 @@ pub fn call_classes(
             of_slots.entry(target & !CALLED).or_insert(used.class);
         }
     }
-    let mut classes = HashMap::new();
+    // No instruction refers to one that is in a table, which may be there to be chosen from.
+    let asks = program.functions.iter().any(|it| it.probes);
+    let (mut classes, in_table) = (HashMap::new(), if asks { Class::Unknown } else { Class::Required });
     for (slot, name) in imports {
-        // No instruction refers to one that is in a table.
-        let class = of_slots.get(slot).copied().unwrap_or(Class::Required);
+        let class = of_slots.get(slot).copied().unwrap_or(in_table);
         classes.entry(name.to_vec()).and_modify(|it| *it = class.min(*it)).or_insert(class);
     }
     classes

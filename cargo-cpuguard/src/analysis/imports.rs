@@ -27,10 +27,19 @@ const PROBE_IMPORTS: [&str; 20] = [
 ];
 const PROBE_STRINGS: [&str; 4] =
     ["hw.optional.", "machdep.cpu.", "/proc/cpuinfo", "/proc/self/auxv"];
-const NEVER_RETURN: [&str; 13] = [
+const NEVER_RETURN: [&str; 22] = [
     "abort",
     "exit",
     "_exit",
+    "_Exit",
+    "quick_exit",
+    "pthread_exit",
+    "err",
+    "errx",
+    "verr",
+    "verrx",
+    "siglongjmp",
+    "__longjmp_chk",
     "__assert_fail",
     "__assert_rtn",
     "__stack_chk_fail",

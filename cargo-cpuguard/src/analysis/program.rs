@@ -242,6 +242,12 @@ impl<'a> Program<'a> {
         self.image.arch.table().level_sets.iter().copied().collect()
     }
 
+    /// The features that no compiler flag puts into a program, so that whoever used one wrote it out.
+    pub fn by_hand(&self) -> Set {
+        let table = self.image.arch.table();
+        table.all() - table.enforced(table.all(), Set::EMPTY)
+    }
+
     pub fn function_at(&self, address: u64) -> Option<usize> {
         self.starts.floor(address).filter(|&index| address < self.functions[index].range.end)
     }

@@ -30,7 +30,7 @@ impl Reach {
         let chosen = checked.map(|it| it.0).chain(by_importers.map(|root| root.0));
         let chosen = evidence.search(chosen, Gate::Check);
         // C libraries often leave their kernels visible. Their own checks then decide.
-        let is_open = |(node, root): &(usize, Root)| root.runs_at_start() || !chosen.has(*node);
+        let is_open = |(node, root): &(usize, Root)| root.is_surely_called() || !chosen.has(*node);
         let roots = Vec::from_iter(roots.iter().copied().filter(is_open));
         let unchecked = evidence.search(roots.iter().map(|root| root.0), Gate::Weak);
         Reach { roots, anyhow, chosen, unchecked }

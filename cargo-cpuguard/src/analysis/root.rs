@@ -17,6 +17,8 @@ pub enum Root {
     /// How a host enters a module.
     Module(usize),
     Export(usize),
+    /// Another file of the release calls it, so a check in this one does not guard it.
+    Imported(usize),
     /// The other files of the release call it only behind a check.
     Chosen(usize),
     /// The same, where the check is presumed.
@@ -26,7 +28,7 @@ pub enum Root {
 /// What the other files of a release do with a library's exports.
 #[derive(Clone, Default)]
 pub struct Importers<'a> {
-    /// All that they import. It is `None` for a file that anybody may call.
+    /// All that they import. It is `None` for a library that anybody may call.
     pub names: Option<&'a HashSet<Vec<u8>>>,
     /// Those that they call only behind a check, and whether it is presumed.
     pub checked: HashMap<Vec<u8>, bool>,
@@ -35,6 +37,10 @@ pub struct Importers<'a> {
 impl Root {
     pub fn runs_at_start(self) -> bool {
         matches!(self, Root::Entry(_) | Root::Module(_))
+    }
+
+    pub fn is_surely_called(self) -> bool {
+        self.runs_at_start() || matches!(self, Root::Imported(_))
     }
 }
 
@@ -45,14 +51,21 @@ pub fn roots(program: &Program, importers: &Importers) -> Vec<(u64, Root)> {
     let mut roots = Vec::from_iter(entries.map(|&(address, kind)| (address, Root::Entry(kind))));
     let is_entry = |name: &[u8]| MODULE_ENTRIES.iter().any(|it| name.starts_with(it.as_bytes()));
     let is_imported = |name: &[u8]| importers.names.is_some_and(|names| names.contains(name));
-    let exports = if tables.is_library { &tables.exports[..] } else { &[] };
-    let has_known_callers = exports.iter().any(|it| is_entry(&it.name) || is_imported(&it.name));
+    let exports = &tables.exports;
+    let has_known_callers = tables.is_library
+        && exports.iter().any(|it| is_entry(&it.name) || is_imported(&it.name));
+    // A linker exports from a program only what its libraries use, unless it is told to export all.
+    let may_be_unused = !tables.is_library
+        && exports.iter().any(|it| [&b"main"[..], b"_start"].contains(&&*it.name))
+        && program.functions.iter().any(|it| it.probes);
     roots.extend(exports.iter().enumerate().filter_map(|(at, export)| {
         let root = match importers.checked.get(&*export.name) {
             _ if is_entry(&export.name) => Root::Module(at),
             Some(true) => Root::Presumed(at),
             Some(false) => Root::Chosen(at),
-            None if has_known_callers && !is_imported(&export.name) => return None,
+            None if is_imported(&export.name) => Root::Imported(at),
+            None if has_known_callers => return None,
+            None if may_be_unused => Root::Presumed(at),
             None => Root::Export(at),
         };
         Some((export.address, root))

@@ -78,7 +78,10 @@ impl<'a> Trials<'a> {
     /// Whether a check that passes lies on the way to a use.
     pub fn is_behind_check(exposure: &Exposure, used: &Use) -> bool {
         let (evidence, mut way) = (&exposure.evidence, exposure.exposed.way_back(used.function));
-        let passes = |from, to| evidence.gates(from).is_some_and(|it| it.passed.contains(&to));
+        let passes = |from, to| {
+            evidence.gate(from, to) == Gate::Passed
+                || evidence.gates(from).is_some_and(|it| it.passed.contains(&to))
+        };
         evidence.gates(used.function).is_some_and(|it| it.passed_features.meets(used.features))
             || way.any(|to| {
                 let parent = exposure.unguarded.way_back(to).nth(1);

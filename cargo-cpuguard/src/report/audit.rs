@@ -43,7 +43,7 @@ pub fn write_file(file: &AuditedFile, is_detailed: bool, page: &mut Page) {
         }
         if let Some(module) = binary.module.as_ref().filter(|_| binary.answer != Answer::Yes) {
             page.line(format!(
-                "  If it is loaded only on CPUs that suit it, add: --except {}",
+                "  If it is used only on CPUs that suit it, add: --except {}",
                 shlex::try_quote(module).unwrap_or_default()
             ));
         }
@@ -152,6 +152,10 @@ fn write_finding(finding: &Finding, is_detailed: bool, page: &mut Page) {
     }
     if finding.class == Class::Unread && !finding.features.set.meets(UNREAD) {
         page.line("    why:  a function on the way is too large for the audit to follow");
+    }
+    if finding.class == Class::Unknown && finding.answer == Answer::No {
+        page.line("    why:  a flag on the way may be a CPU check, but --strict presumes nothing");
+        page.line("    fix:  if it is one, add an exception for this function");
     }
     if let (Some(fix), None) = (&finding.fix, &finding.exception) {
         page.line(format!("    fix:  {}", fix.within));

@@ -25,6 +25,8 @@ use crate::analysis::program::CALLED;
 const ROUND_BUDGET: usize = 24;
 /// A variable before an answer may be the start of its struct. Its users are run if it has no more.
 const NEIGHBOUR_BUDGET: usize = 200;
+/// The instructions of a function that only sets a static once. A larger one loses the answer.
+const ONCE_BUDGET: u32 = 40;
 /// The largest function that is run, in instructions.
 const FUNCTION_BUDGET: u32 = 500_000;
 
@@ -222,6 +224,21 @@ impl<'a> Answers<'a> {
         changed
     }
 
+    /// The address that the resolver of an ifunc gives, and whether that depends on the CPU.
+    pub fn resolve(&self, resolver: usize) -> Option<(u64, bool)> {
+        let end = start(&mut Run::new(&self.setting), resolver, &BTreeSet::new())?;
+        let result = end.registers[usize::from(self.setting.convention.results[0])];
+        Some((result.exact_address().filter(|_| !end.is_dead)?, result.is_answer()))
+    }
+
+    /// Whether a detector puts another address in a variable that starts as `target`.
+    pub fn replaces(&self, slot: u64, target: u64) -> bool {
+        let value = self.setting.variables.load(slot, 8, || Value::UNKNOWN);
+        value.is_answer()
+            && value.exact_address().is_some_and(|it| it != target)
+            && self.setting.image().pointer(slot) == Some(target)
+    }
+
     pub fn checking(&self) -> impl Iterator<Item = usize> {
         self.notes.keys().copied()
     }
@@ -272,6 +289,12 @@ fn start(run: &mut Run, function: usize, own: &BTreeSet<(u64, u8)>) -> Option<St
         return None;
     }
     let mut state = State::at_entry(setting.convention, run.handed.arguments);
+    // On AArch64 the loader gives a resolver the first word of capabilities.
+    if setting.resolvers.contains(&setting.graph.address(function))
+        && let Some(capabilities) = setting.cpu.auxiliary(Value::number(16))
+    {
+        state.set(setting.convention.arguments[0], capabilities);
+    }
     for &(address, size) in own {
         state.put(Cell {
             is_initial: true,
@@ -286,7 +309,12 @@ fn start(run: &mut Run, function: usize, own: &BTreeSet<(u64, u8)>) -> Option<St
 
 /// Runs a function as it is usually called, and then as it is called first, when it may detect.
 fn examine(run: &mut Run, function: usize, earlier: Option<&Outcome>) -> Outcome {
-    let giver = start(run, function, &BTreeSet::new()).and_then(|end| giver(run, function, &end));
+    let end = start(run, function, &BTreeSet::new());
+    let giver = end.as_ref().and_then(|end| giver(run, function, end));
+    // A store that only some CPUs make shows as an answer once the ways have met.
+    let cells = end.iter().flat_map(|end| end.memory.within(0..IMPORTS));
+    let answers = cells.filter(|cell| cell.value.is_answer() && !cell.value.is_weak);
+    run.traces.detected.extend(answers.map(|cell| (cell.address, cell.size)));
     run.traces.written.extend(earlier.iter().flat_map(|it| &it.traces.written));
     run.traces.detected.extend(earlier.iter().flat_map(|it| &it.traces.detected));
     let Traces { written, detected, .. } = &run.traces;
@@ -335,7 +363,7 @@ fn giver(run: &Run, function: usize, end: &State) -> Option<Giver> {
     let is_known = results.iter().all(|it| it.asked & !it.known == 0);
     // Only Go often has an answer in its second result alone. Elsewhere that is a leftover.
     let given = &results[..1 + usize::from(setting.image().is_go)];
-    match (given.iter().any(gives), on_stack || !run.traces.outputs.is_empty()) {
+    match (given.iter().any(gives), on_stack || run.traces.has_output) {
         (false, false) => None,
         (true, false) if is_known => Some(Giver::Always(results)),
         _ => Some(Giver::Depends(results)),
@@ -366,11 +394,18 @@ fn settle(setting: &mut Setting, outcomes: &BTreeMap<usize, Outcome>) -> Vec<usi
     let mut stores =
         Vec::from_iter(stores().filter(|(_, cell)| bytes.range(cell.range()).next().is_some()));
     stores.sort_by_key(|(_, cell)| cell.address);
-    setting.writers = stores.iter().map(|&(by, _)| by).collect();
+    let earlier_writers =
+        std::mem::replace(&mut setting.writers, stores.iter().map(|&(by, _)| by).collect());
     let mut variables = Memory::default();
     for (_, &Cell { address, size, value, .. }) in stores {
         let joined = variables.load(address, size, || value).join(value);
         variables.store(Cell::new(address, size, joined), true);
+    }
+
+    for address in outcomes.iter().flat_map(|(&by, it)| filled_once(setting, by, &it.traces)) {
+        if !variables.has_answer(address..address + 8) {
+            variables.store(Cell::new(address, 8, Value::ANSWER), true);
+        }
     }
 
     let earlier = std::mem::replace(&mut setting.variables, variables.to_vec());
@@ -381,7 +416,10 @@ fn settle(setting: &mut Setting, outcomes: &BTreeMap<usize, Outcome>) -> Vec<usi
     let has_changed = |&(address, size): &(u64, u8)| {
         changes.iter().any(|cells| !cells.within(address..address + u64::from(size)).is_empty())
     };
-    let readers = outcomes.iter().filter(|(_, it)| it.traces.read.iter().any(has_changed));
+    let is_new_writer = |it| setting.writers.contains(it) && !earlier_writers.contains(it);
+    let readers = outcomes.iter().filter(|&(function, it)| {
+        it.traces.read.iter().any(has_changed) || it.traces.reads_environment && is_new_writer(function)
+    });
     let graph = setting.graph;
     let near = |cell: &Cell| {
         let before = graph.objects(cell.address.saturating_sub(STRUCT_BUDGET)..cell.address);
@@ -400,4 +438,16 @@ fn settle(setting: &mut Setting, outcomes: &BTreeMap<usize, Outcome>) -> Vec<usi
     };
     let newcomers = users_of(false).chain(users_of(true).filter(may_compare));
     readers.map(|(&function, _)| function).chain(newcomers).collect()
+}
+
+/// A static that is set once, as Rust's `OnceLock` is, gets its value from a closure in a table. The
+/// small function that passes that table on names the static.
+fn filled_once(setting: &Setting, closure: usize, traces: &Traces) -> Vec<u64> {
+    let (graph, functions) = (setting.graph, &setting.graph.program.functions);
+    let is_variable = |&it: &u64| setting.image().section(it).is_some_and(|it| it.is_variable);
+    let stores_answer = traces.fields.iter().any(|field| field.0 == closure && field.1 < 8);
+    let tables = graph.referrers(closure).filter(|&it| stores_answer && !graph.is_function(it));
+    let users = tables.flat_map(|table| graph.referrers(table)).filter_map(|it| functions.get(it));
+    let small = users.filter(|user| user.instructions <= ONCE_BUDGET);
+    small.filter_map(|user| user.targets.iter().copied().find(is_variable)).collect()
 }

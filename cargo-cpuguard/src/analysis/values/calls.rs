@@ -51,10 +51,10 @@ impl Run<'_> {
             Some(b"getauxval" | b"__getauxval") => setting.cpu.auxiliary(first),
             _ if instruction.is_probe => setting.cpu.auxiliary(first),
             // Detectors let their users force a choice.
-            Some(b"getenv" | b"secure_getenv")
-                if self.is_first || setting.writers.contains(&self.depth[0]) =>
-            {
-                Some(Value::number(0))
+            Some(b"getenv" | b"secure_getenv") => {
+                self.traces.reads_environment = true;
+                let is_detector = self.is_first || setting.writers.contains(&self.depth[0]);
+                is_detector.then_some(Value::number(0))
             }
             Some(b"__x86_get_cpuid_feature_leaf") => {
                 Some(Value::address(GLIBC_LEAVES + (first.cut(1).exact().unwrap_or(0xff) << 16)))
@@ -73,7 +73,7 @@ impl Run<'_> {
                     self.opaque_probe(frame, state);
                     return true;
                 }
-                None => None,
+                Some(Telling::Nothing) | None => None,
             },
             None => return self.call_within(frame, instruction, state, address),
         };

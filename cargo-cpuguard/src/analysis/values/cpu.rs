@@ -53,10 +53,12 @@ impl Cpu {
             Leaf::Basic => {
                 // XSAVE and OSXSAVE.
                 const SAVES: u64 = 3 << 26;
-                // FPU, TSC, CX8, CMOV, CLFSH and MMX.
-                const IN_ALL: u64 = 0x0088_8111;
+                // What every x86-64 CPU has, from FPU to SSE2.
+                const IN_ALL: u64 = 0x078b_fbff;
                 learn(ECX, SAVES, if self.features.meets(x86::XSAVE | x86::AVX) { !0 } else { 0 });
                 learn(EDX, IN_ALL, !0);
+                // The size of a cache line, and the numbers of cores.
+                words[EBX] = Value::UNKNOWN;
             }
             Leaf::Structured => learn(EAX, !0, 1),
             Leaf::Avx10 => {

@@ -211,6 +211,10 @@ impl Run<'_> {
         frame.note(value, Usage::Stored);
         let is_set_by_check =
             state.way.is_behind_check() && size <= 4 && !value.is_pointer() && value.ones() != 0;
+        // Only the top bit is set in the tag that Rust gives `Ok` beside a `String`.
+        let is_tag = state.way.is_behind_check() && value.exact().is_some_and(|it| it >> 63 != 0);
+        self.traces.has_output |=
+            base.kind == Kind::Argument && (value.is_firm_answer() || is_set_by_check || is_tag);
         let asked = match () {
             _ if value.is_firm_answer() => value.asked,
             _ if is_set_by_check => value.ones(),

@@ -61,6 +61,9 @@ pub struct Traces {
     pub losses: BTreeSet<usize>,
     /// The callees that it gives weak answers.
     pub handed_on: BTreeMap<usize, Handed>,
+    /// Whether it stores there an answer, or any constant that a check chooses.
+    pub has_output: bool,
+    pub reads_environment: bool,
     pub has_probed: bool,
     pub has_seen_answer: bool,
     pub is_cut_short: bool,

@@ -11,7 +11,6 @@ use super::value::Value;
 use crate::analysis::components::Scope;
 use crate::analysis::decode::Convention;
 use crate::analysis::graph::{Graph, Search};
-use crate::analysis::imports::is_probe_import;
 use crate::binary::image::Image;
 
 /// A pointer leads to the answers within this many bytes after it. Beyond, they count as data.
@@ -66,9 +65,6 @@ impl Giver {
 impl<'a> Setting<'a> {
     pub fn new(graph: &'a Graph, leading: &'a Search, cpu: Cpu, told: &Told) -> Setting<'a> {
         let (image, convention) = (graph.program.image, Convention::of(graph.program.image));
-        let telling = |name: &[u8]| {
-            told.0.get(name).copied().or(is_probe_import(image, name).then_some(Telling::Somehow))
-        };
         let imports = image.tables.imports.iter();
         Setting {
             graph,
@@ -76,7 +72,7 @@ impl<'a> Setting<'a> {
             cpu,
             convention,
             inputs: Inputs::new(graph.program, convention),
-            probe_slots: imports.filter_map(|(&slot, name)| Some((slot, telling(name)?))).collect(),
+            probe_slots: imports.filter_map(|(&slot, name)| Some((slot, told.of(image, name)?))).collect(),
             resolvers: image.tables.resolvers.iter().copied().collect(),
             variables: Vec::new(),
             writers: HashSet::new(),
@@ -121,7 +117,11 @@ impl<'a> Setting<'a> {
                     || self.graph.node(target).is_some_and(|node| self.givers.contains_key(&node))
             };
             let target = self.image().pointer(address).filter(|&it| it < IMPORTS);
-            target.filter(is_of_answers).map_or(Value::UNKNOWN, Value::address)
+            match target.and_then(|it| self.givers.get(&self.graph.node(it)?)) {
+                // A lazy static holds its function, until the result takes the place of that.
+                Some(giver) if size < 8 => giver.results()[0],
+                _ => target.filter(is_of_answers).map_or(Value::UNKNOWN, Value::address),
+            }
         })
     }
 }

@@ -55,6 +55,8 @@ pub fn read<'a>(file: &ElfFile64<'a>, image: &Image<'a>) -> Result<Tables<'a>> {
                 tables.entries.push((*target, "initialiser"))
             }
             Some(".fini_array" | ".dtors") => tables.entries.push((*target, "destructor")),
+            // Code reads each thread's copy, and so never refers to these slots.
+            Some(".tdata") => tables.entries.push((*target, "thread-local variable")),
             _ => {}
         }
     }

@@ -46,6 +46,7 @@ pub fn read<'a>(file: &PeFile64<'a>, image: &Image<'a>) -> Result<Tables<'a>> {
             .take_while(|&callback| callback != 0)
             .map(|callback| (callback, "initialiser")),
     );
+    tables.entries.extend(image.sections.iter().flat_map(|it| gnu_constructors(image, it.bytes)));
     for export in file.exports()? {
         let export = export?;
         if let ExportTarget::Address { address } = export.target() {
@@ -76,4 +77,22 @@ pub fn read<'a>(file: &PeFile64<'a>, image: &Image<'a>) -> Result<Tables<'a>> {
         }
     }
     Ok(tables)
+}
+
+/// MinGW's runtime walks two lists that no header names, of constructors and then of destructors.
+/// Each is -1, the addresses, and 0.
+fn gnu_constructors(image: &Image, bytes: &[u8]) -> Vec<(u64, &'static str)> {
+    let list = |start: usize, kind| {
+        let mut rest = words(bytes.get(8 * start..)?);
+        rest.next().filter(|&first| first == u64::MAX)?;
+        let functions = Vec::from_iter(rest.take_while(|&it| image.is_code(it)).map(|it| (it, kind)));
+        (words(&bytes[8 * start..]).nth(1 + functions.len()) == Some(0)).then_some(functions)
+    };
+    let both = |start: usize| {
+        let constructors = list(start, "initialiser").filter(|all| !all.is_empty())?;
+        let destructors = list(start + constructors.len() + 2, "destructor")?;
+        Some([constructors, destructors].concat())
+    };
+    let starts = words(bytes).enumerate().filter(|(_, word)| *word == u64::MAX);
+    starts.filter_map(|(start, _)| both(start)).next().unwrap_or_default()
 }
