@@ -192,7 +192,11 @@ fn example(program: &Program, classified: &Classified, symbols: &Symbols, found:
     let path = classified.path(found).map(|(root, functions)| {
         let root = match root {
             Root::Entry(kind) => kind.to_owned(),
-            Root::Module(at) | Root::Export(at) | Root::Imported(at) | Root::Chosen(at) | Root::Presumed(at) => {
+            Root::Module(at)
+            | Root::Export(at)
+            | Root::Imported(at)
+            | Root::Chosen(at)
+            | Root::Presumed(at) => {
                 format!("export {}", demangle(&image.tables.exports[at].name))
             }
         };

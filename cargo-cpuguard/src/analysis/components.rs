@@ -99,8 +99,11 @@ impl<'a> Components<'a> {
         };
         let asking = self.scopes.iter().copied().max().unwrap_or(NO_SCOPE);
         for kernel in (0..scopes.len()).filter(is_by_hand) {
-            for function in graph.referrers(kernel).chain([kernel]).filter(|&it| graph.is_function(it)) {
-                scopes[function] = if scopes[function] == NO_SCOPE { asking } else { scopes[function] };
+            for function in
+                graph.referrers(kernel).chain([kernel]).filter(|&it| graph.is_function(it))
+            {
+                scopes[function] =
+                    if scopes[function] == NO_SCOPE { asking } else { scopes[function] };
             }
         }
         scopes

@@ -71,7 +71,9 @@ impl<'a> Evidence<'a> {
         let Some(gates) = self.gates(from) else {
             let is_row = !graph.is_function(from) && graph.is_function(to);
             return match is_row {
-                true if self.answers.replaces(graph.address(from), graph.address(to)) => Gate::Check,
+                true if self.answers.replaces(graph.address(from), graph.address(to)) => {
+                    Gate::Check
+                }
                 true => Gate::Flag,
                 false => Gate::Open,
             };

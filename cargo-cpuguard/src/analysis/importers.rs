@@ -61,7 +61,8 @@ pub fn call_classes(
     }
     // No instruction refers to one that is in a table, which may be there to be chosen from.
     let asks = program.functions.iter().any(|it| it.probes);
-    let (mut classes, in_table) = (HashMap::new(), if asks { Class::Unknown } else { Class::Required });
+    let (mut classes, in_table) =
+        (HashMap::new(), if asks { Class::Unknown } else { Class::Required });
     for (slot, name) in imports {
         let class = of_slots.get(slot).copied().unwrap_or(in_table);
         classes.entry(name.to_vec()).and_modify(|it| *it = class.min(*it)).or_insert(class);

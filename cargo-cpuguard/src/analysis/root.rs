@@ -52,8 +52,8 @@ pub fn roots(program: &Program, importers: &Importers) -> Vec<(u64, Root)> {
     let is_entry = |name: &[u8]| MODULE_ENTRIES.iter().any(|it| name.starts_with(it.as_bytes()));
     let is_imported = |name: &[u8]| importers.names.is_some_and(|names| names.contains(name));
     let exports = &tables.exports;
-    let has_known_callers = tables.is_library
-        && exports.iter().any(|it| is_entry(&it.name) || is_imported(&it.name));
+    let has_known_callers =
+        tables.is_library && exports.iter().any(|it| is_entry(&it.name) || is_imported(&it.name));
     // A linker exports from a program only what its libraries use, unless it is told to export all.
     let may_be_unused = !tables.is_library
         && exports.iter().any(|it| [&b"main"[..], b"_start"].contains(&&*it.name))

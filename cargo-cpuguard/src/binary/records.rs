@@ -28,10 +28,8 @@ impl Record<'_> {
 
     /// Those of [`Record::requires`] that this version knows.
     pub fn required(&self) -> Set {
-        self.requires()
-            .iter()
-            .filter_map(|name| self.arch().table().feature(name.as_bytes()))
-            .collect()
+        let table = self.arch().table();
+        self.requires().iter().filter_map(|name| table.feature(name.as_bytes())).collect()
     }
 
     /// Those of [`Record::requires`] that only a newer version knows.

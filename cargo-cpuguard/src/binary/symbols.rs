@@ -1,5 +1,7 @@
 //! Names for addresses, and who owns the code there.
 
+use std::fmt::{self, Write};
+
 use object::{BinaryFormat, Object, ObjectSymbol, SymbolKind};
 use serde::{Serialize, Serializer};
 
@@ -14,6 +16,8 @@ const LIBRARIES: [(&[&str], &str, &str); 7] = [
     (&["ZSTD", "HUF_", "FSE_", "HIST_", "ZDICT_", "COVER_"], "zstd", ""),
     (&["sqlite3"], "SQLite", ""),
 ];
+
+const LONGEST_NAME: usize = 1024;
 
 struct Symbol<'a> {
     address: u64,
@@ -151,20 +155,36 @@ impl<'a> Symbols<'a> {
     }
 }
 
+/// A text that takes no more once it is full. Back-references let a short name expand without end.
+struct Bounded(String);
+
+impl fmt::Write for Bounded {
+    fn write_str(&mut self, text: &str) -> fmt::Result {
+        self.0.push_str(text);
+        if self.0.len() < LONGEST_NAME { Ok(()) } else { Err(fmt::Error) }
+    }
+}
+
 pub fn demangle(name: &[u8]) -> String {
-    const LONGEST: usize = 1024;
-    let text = String::from_utf8_lossy(&name[..name.len().min(LONGEST)]);
-    let options = cpp_demangle::DemangleOptions::new().no_params().no_return_type();
-    let cpp = || {
-        cpp_demangle::Symbol::new(text.as_bytes())
-            .ok()
-            .filter(|_| text.starts_with("_Z"))?
-            .demangle_with_options(&options)
-            .ok()
+    let text = String::from_utf8_lossy(&name[..name.len().min(LONGEST_NAME)]);
+    let mut plain = Bounded(String::new());
+    let written = if let Ok(name) = rustc_demangle::try_demangle(&text) {
+        write!(plain, "{name:#}")
+    } else if text.starts_with("_Z")
+        && let Ok(name) = cpp_demangle::Symbol::new(text.as_bytes())
+    {
+        let options = cpp_demangle::DemangleOptions::new().no_params().no_return_type();
+        name.structured_demangle(&mut plain, &options)
+    } else {
+        Err(fmt::Error)
     };
-    rustc_demangle::try_demangle(&text)
-        .map(|name| format!("{name:#}"))
-        .ok()
-        .or_else(cpp)
-        .unwrap_or_else(|| text.to_string())
+    if written.is_ok() || plain.0.len() >= LONGEST_NAME { plain.0 } else { text.into_owned() }
+}
+
+#[test]
+fn a_name_whose_back_references_double_is_cut_short() {
+    let doubled =
+        String::from_iter(('1'..='9').chain('A'..='Z').map(|it| format!("S0_IS{it}_S{it}_E")));
+    let name = demangle(format!("_Z1fI1AIiiE{doubled}Evv").as_bytes());
+    assert!(name.starts_with("f<A<int, int>, A<A<int, int>") && name.len() < 2000, "{name}");
 }

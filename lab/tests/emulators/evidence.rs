@@ -184,3 +184,104 @@ fn strict_passes_an_ordinary_program() {
     on("Opteron_G1", &program).prints("ok");
     tool(&project, "audit --strict").arg(program).run().succeeds().omits(" 0 dispatched");
 }
+
+/// Builds `main.c` with an AVX2 `sum`, and holds the strict audit to what a Nehalem does.
+#[track_caller]
+fn agrees_with_nehalem(main: &str, link: &str, crashes: bool) -> Outcome {
+    let main =
+        format!("int sum(int *, int), v[99]; int plain(int *v, int n) {{ return 0; }}\n{main}");
+    let project = Project::new("agrees").file("sum.c", SUM).file("main.c", &main);
+    shell(&project, &format!("gcc -O3 -mavx2 -fPIC -c sum.c; {link}"));
+    let run = on("Nehalem", project.folder.join("main"));
+    if crashes {
+        run.faults()
+    } else {
+        run.succeeds()
+    };
+    let report = audit(&project, "--strict --baseline x86-64-v2 main");
+    report.exits(crashes.into());
+    report
+}
+
+const LINK: &str = "gcc -O2 main.c sum.o -o main";
+
+#[test]
+fn an_ifunc_is_judged_by_what_its_resolver_gives() {
+    let with = |check: &str| {
+        format!(
+            "static void *choose(void) {{ __builtin_cpu_init(); return {check} ? sum : plain; }}
+            int best(int *, int) __attribute__((ifunc(\"choose\"))); int main(void) {{ return best(v, 90); }}"
+        )
+    };
+    agrees_with_nehalem(&with("__builtin_cpu_supports(\"avx2\")"), LINK, false);
+    agrees_with_nehalem(&with("1"), LINK, true);
+    agrees_with_nehalem(&with("__builtin_cpu_supports(\"sse4.2\")"), LINK, true)
+        .says("the check tests sse4.2");
+    let clones = "__attribute__((target_clones(\"avx512f\", \"default\"))) int all(int n) { int s = 0; while (n--) s += v[n]; return s; }
+        int main(int n) { return all(90 + n); }";
+    agrees_with_nehalem(clones, "gcc -O3 main.c -o main", false);
+    agrees_with_nehalem(clones, "gcc -O3 -march=haswell main.c -o main", true);
+}
+
+#[test]
+fn code_that_no_instruction_refers_to_is_still_reached() {
+    let local = "__thread int (*hook)(int *, int) = sum; int main(void) { return hook(v, 90); }";
+    agrees_with_nehalem(local, LINK, true);
+
+    let library = |source: &str, objects: [&str; 2]| {
+        format!(
+            "echo '{source}' | gcc -O2 -shared -fPIC -x c - -x none {} -o libother.so
+            gcc -O2 main.c {} -L. -lother '-Wl,-rpath,$ORIGIN' -o main",
+            objects[0], objects[1]
+        )
+    };
+    let calls_back = "int sum(int *, int); int other(int *v) { return sum(v, 90); }";
+    let main = "int other(int *); int main(void) { return other(v); }";
+    agrees_with_nehalem(main, &library(calls_back, ["", "sum.o"]), true);
+    // The library's own check does not guard another file's call.
+    let checks = calls_back.replace("return", "return __builtin_cpu_supports(\"avx2\") &&");
+    agrees_with_nehalem(main, &library(&checks, ["sum.o", ""]), false);
+    let direct = "int main(void) { return sum(v, 90); }";
+    agrees_with_nehalem(direct, &library(&checks, ["sum.o", ""]), true);
+    // Nor does the name of a function that asks nothing.
+    let named = "int get_cpu_id(void); int main(void) { return get_cpu_id() && sum(v, 90); }";
+    agrees_with_nehalem(named, &library("int get_cpu_id(void) { return 1; }", ["", "sum.o"]), true);
+
+    for kind in ["constructor", "destructor"] {
+        let main = format!(
+            "int sum(int *, int), v[99]; __attribute__(({kind})) static void f(void) {{ v[0] = sum(v, 90); }} int main(void) {{}}"
+        );
+        let project = Project::new("mingw").file("sum.c", SUM).file("main.c", &main);
+        shell(
+            &project,
+            "x86_64-w64-mingw32-gcc -O3 -mavx2 -c sum.c; x86_64-w64-mingw32-gcc -s main.c sum.o",
+        );
+        audit(&project, "a.exe").exits(1).says(" 1 required");
+    }
+}
+
+#[test]
+fn usual_ways_to_keep_an_answer_pass() {
+    let downgrades = "int (*best)(int *, int) = sum;
+        __attribute__((noinline)) void set_up(void) { if (!__builtin_cpu_supports(\"avx2\")) best = plain; }
+        int main(void) { set_up(); return best(v, 90); }";
+    agrees_with_nehalem(downgrades, LINK, false);
+
+    let project = Project::new("static").file("main.c", "int main(void) {}");
+    shell(&project, "gcc -static main.c");
+    audit(&project, "a.out").succeeds();
+
+    let c = format!("#include <stdio.h>\n{}", DOT.replace("return", "puts(\"\"); return"));
+    for main in [
+        "static HAS: std::sync::LazyLock<bool> = std::sync::LazyLock::new(|| ASK); fn main() { if *HAS { dot() } }",
+        "static HAS: std::sync::OnceLock<bool> = std::sync::OnceLock::new(); fn main() { if *HAS.get_or_init(|| ASK) { dot() } }",
+        "#[inline(never)] fn check() -> Result<(), String> { if ASK { Ok(()) } else { Err(\"too old\".into()) } }
+        fn main() { if check().is_ok() { dot() } }",
+    ] {
+        let main = main.replace("ASK", "is_x86_feature_detected!(\"avx2\")");
+        let project = with_c("kept", "-march=x86-64-v3", &c, &main);
+        let program = project.build();
+        on("Nehalem", &program).succeeds();
+        tool(&project, "audit --strict").arg(program).run().succeeds().omits(" 0 dispatched");
+    }
+}

@@ -8,8 +8,8 @@ use cpuguard_rt::Set;
 use super::instruction::{Decoder, Flow, Instruction, Numbers};
 use crate::binary::image::Image;
 
-/// How far a function whose end is not known may jump within itself.
-const FARTHEST_JUMP: usize = 1 << 16;
+/// How far a function whose end is not known may jump within itself. Beyond, another one starts.
+const JUMP_BUDGET: usize = 1 << 16;
 /// The entries of its jump table that are read.
 const CASE_BUDGET: usize = 1024;
 
@@ -105,7 +105,7 @@ impl<'a> Walk<'a> {
                 }
                 let inside = self
                     .offset(instruction.target)
-                    .filter(|&target| self.is_whole || target.abs_diff(offset) < FARTHEST_JUMP);
+                    .filter(|&target| self.is_whole || target.abs_diff(offset) < JUMP_BUDGET);
                 (offset, follows_call) =
                     (offset + usize::from(instruction.length), instruction.flow == Flow::Call);
                 match (instruction.flow, inside) {

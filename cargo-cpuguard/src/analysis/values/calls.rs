@@ -53,7 +53,9 @@ impl Run<'_> {
             // Detectors let their users force a choice.
             Some(b"getenv" | b"secure_getenv") => {
                 self.traces.reads_environment = true;
-                let is_detector = self.is_first || setting.writers.contains(&self.depth[0]);
+                let is_detector = self.is_first
+                    || setting.writers.contains(&self.depth[0])
+                    || program.functions[frame.function].probes;
                 is_detector.then_some(Value::number(0))
             }
             Some(b"__x86_get_cpuid_feature_leaf") => {

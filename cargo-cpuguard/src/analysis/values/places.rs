@@ -128,6 +128,8 @@ impl Run<'_> {
             self.traces.written.insert((address, size));
             if value.is_answer()
                 || state.way.is_behind_check()
+                // Several failed checks may lead to one store, which replaces a kernel.
+                || self.traces.has_probed && self.setting.image().pointer(address).is_some()
                 || self.setting.variables.has_answer(cell.range())
             {
                 self.traces.detected.insert((address, size));

@@ -72,7 +72,9 @@ impl<'a> Setting<'a> {
             cpu,
             convention,
             inputs: Inputs::new(graph.program, convention),
-            probe_slots: imports.filter_map(|(&slot, name)| Some((slot, told.of(image, name)?))).collect(),
+            probe_slots: imports
+                .filter_map(|(&slot, name)| Some((slot, told.of(image, name)?)))
+                .collect(),
             resolvers: image.tables.resolvers.iter().copied().collect(),
             variables: Vec::new(),
             writers: HashSet::new(),

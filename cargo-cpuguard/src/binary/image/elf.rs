@@ -1,6 +1,6 @@
 //! ELF.
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use cpuguard_rt::Set;
 use gimli::{BaseAddresses, CieOrFde, EhFrame, UnwindSection};
 use object::read::elf::{Dyn, ElfFile64, ProgramHeader, Rela, SectionHeader};
@@ -99,6 +99,14 @@ fn unwind_tables(image: &Image, tables: &mut Tables) -> Result<()> {
 }
 
 fn relocations<'a>(file: &ElfFile64<'a>, image: &Image<'a>, tables: &mut Tables<'a>) -> Result<()> {
+    // Tables that share their bytes would multiply the work.
+    let is_table =
+        |kind| [elf::SHT_REL, elf::SHT_RELA, elf::SHT_RELR, elf::SHT_CREL].contains(&kind);
+    let headers = file.elf_section_table().iter().filter(|it| is_table(it.sh_type(file.endian())));
+    let size = headers.map(|it| it.sh_size(file.endian())).fold(0, u64::saturating_add);
+    ensure!(size <= file.data().len() as u64, "its tables of relocations overlap");
+    let mut room = file.data().len() / 8;
+
     let (is_arm, symbols) = (!image.arch.is_x86(), file.dynamic_symbol_table());
     let ifunc = if is_arm { elf::R_AARCH64_IRELATIVE } else { elf::R_X86_64_IRELATIVE };
     let relative = if is_arm { elf::R_AARCH64_RELATIVE } else { elf::R_X86_64_RELATIVE };
@@ -139,7 +147,7 @@ fn relocations<'a>(file: &ElfFile64<'a>, image: &Image<'a>, tables: &mut Tables<
             }
         }
         let packed = header.relr(endian, data)?.into_iter().flatten();
-        let slots = packed.take(data.len() / 8);
+        let slots = packed.take(room).inspect(|_| room -= 1);
         tables
             .pointers
             .extend(slots.filter_map(|slot| Some((slot, words(image.bytes(slot)).next()?))));

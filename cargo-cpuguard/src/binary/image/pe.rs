@@ -85,7 +85,8 @@ fn gnu_constructors(image: &Image, bytes: &[u8]) -> Vec<(u64, &'static str)> {
     let list = |start: usize, kind| {
         let mut rest = words(bytes.get(8 * start..)?);
         rest.next().filter(|&first| first == u64::MAX)?;
-        let functions = Vec::from_iter(rest.take_while(|&it| image.is_code(it)).map(|it| (it, kind)));
+        let functions =
+            Vec::from_iter(rest.take_while(|&it| image.is_code(it)).map(|it| (it, kind)));
         (words(&bytes[8 * start..]).nth(1 + functions.len()) == Some(0)).then_some(functions)
     };
     let both = |start: usize| {
