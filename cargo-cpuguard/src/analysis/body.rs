@@ -1,9 +1,9 @@
 //! One function's blocks, and the ways between them.
 
 use std::collections::{BTreeSet, HashMap};
-use std::ops::Range;
+use std::ops::{Range, RangeInclusive};
 
-use super::decode::step::{Operand, Step, Steps};
+use super::decode::step::{Operand, Operator, Step, Steps};
 use super::decode::{Flow, Instruction};
 use super::order::Order;
 use super::program::{Function, Program};
@@ -24,6 +24,8 @@ pub struct Block {
     pub loop_end: usize,
     /// The function may return from here on.
     pub returns: bool,
+    /// It has the only way out of a loop, so that its branch cannot keep what follows from running.
+    ends_loop: bool,
 }
 
 pub struct Body {
@@ -80,6 +82,7 @@ impl Body {
         body.link();
         body.put_in_order();
         body.mark_returns();
+        body.mark_loop_ends();
         body
     }
 
@@ -145,11 +148,40 @@ impl Body {
         }
     }
 
-    /// Whether the block has more than one way on. A failed assertion is none.
-    pub fn forks(&self, block: usize) -> bool {
+    fn mark_loop_ends(&mut self) {
+        // The loops around the block, the innermost last: their ranks, and the ways out of them.
+        let mut loops = Vec::<(RangeInclusive<_>, Vec<_>)>::new();
+        for rank in 0..self.order.len() {
+            let block = self.order[rank];
+            if self.blocks[block].starts_loop {
+                loops.push((rank..=self.blocks[block].loop_end, Vec::new()));
+            }
+            if let Some((ranks, exits)) = loops.last_mut() {
+                let ways = self.ways_on(block).map(|next| (block, self.blocks[next].rank));
+                exits.extend(ways.filter(|way| !ranks.contains(&way.1)));
+            }
+            while let Some((_, exits)) = loops.pop_if(|(ranks, _)| *ranks.end() <= rank) {
+                if let [(only, _)] = exits[..] {
+                    self.blocks[only].ends_loop = true;
+                }
+                // Two are enough to show that the outer loop has no single way out.
+                if let Some((ranks, outer)) = loops.last_mut() {
+                    outer.extend(exits.into_iter().filter(|way| !ranks.contains(&way.1)).take(2));
+                }
+            }
+        }
+    }
+
+    /// A failed assertion is none.
+    fn ways_on(&self, block: usize) -> impl Iterator<Item = usize> {
         // A program may also end without returning, and then no way counts for more than another.
-        let goes_on = |&&next: &&usize| self.blocks[next].returns || !self.blocks[block].returns;
-        self.blocks[block].successors.iter().filter(goes_on).nth(1).is_some()
+        let goes_on = move |&next: &usize| self.blocks[next].returns || !self.blocks[block].returns;
+        self.blocks[block].successors.iter().copied().filter(goes_on)
+    }
+
+    /// Whether the block chooses what runs next.
+    pub fn forks(&self, block: usize) -> bool {
+        self.ways_on(block).nth(1).is_some() && !self.blocks[block].ends_loop
     }
 
     /// Whether no way from the entry leads to the block.
@@ -202,7 +234,9 @@ fn jump_tables(
                 _ => None,
             };
             match *step {
-                Step::Compute { left, .. } => indexed = indexed.or(address(left)),
+                Step::Compute { operator: Operator::Add, left, .. } => {
+                    indexed = indexed.or(address(left))
+                }
                 Step::Load { size: size @ (4 | 8), .. } => {
                     loaded = indexed.map(|table| (table, u64::from(size))).or(loaded)
                 }

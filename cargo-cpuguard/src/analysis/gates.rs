@@ -171,7 +171,13 @@ struct Ways<'a> {
 impl<'a> Ways<'a> {
     fn new(body: &'a Body, notes: &'a Notes) -> Ways<'a> {
         let checks = (0..body.blocks.len())
-            .map(|block| notes.checks.get(&block).copied().filter(|&it| it != Check::Mixed))
+            .map(|block| {
+                notes
+                    .checks
+                    .get(&block)
+                    .copied()
+                    .filter(|it| !matches!(it, Check::Mixed | Check::Either(_)))
+            })
             .collect();
         let mut ways = Ways { body, notes, checks, is_live: vec![false; body.blocks.len()] };
         let mut pending = Vec::from_iter((!body.blocks.is_empty()).then_some(0));
@@ -186,7 +192,14 @@ impl<'a> Ways<'a> {
     }
 
     fn is_taken(&self, from: usize, to: usize) -> bool {
-        !matches!(self.checks[from], Some(Check::Decided(way)) if way != to)
+        match self.checks[from] {
+            Some(Check::Decided(way)) => way == to,
+            // Only a table has more than two ways.
+            None if self.body.blocks[from].successors.len() > 2 => {
+                !matches!(self.notes.checks.get(&from), Some(Check::Either(ways)) if !ways.contains(&to))
+            }
+            _ => true,
+        }
     }
 
     fn is_undecided(&self, block: usize) -> bool {
@@ -309,8 +322,11 @@ impl Reached {
             {
                 let mut new = self.goals[block] & !self.goals[from];
                 if chooses(from) {
-                    let mut ways =
-                        body.blocks[from].successors.iter().filter(|&&to| is_way(from, to));
+                    // The cases of a table may be guessed, and then include landing pads.
+                    let is_table = body.last(from).flow == Flow::Jump && body.blocks[block].returns;
+                    let counts =
+                        |to: usize| is_way(from, to) && (body.blocks[to].returns || !is_table);
+                    let mut ways = body.blocks[from].successors.iter().filter(|&&to| counts(to));
                     ways.all(|&to| {
                         new &= self.goals[to];
                         new != 0

@@ -192,6 +192,14 @@ fn a_loop_on_an_answer_guards_nothing_after_it() {
 }
 
 #[test]
+fn nor_does_a_loop_on_a_flag() {
+    let asks = format!("export create; fn create; {AVX2}; setne r0; store r0 r7 40; ret");
+    let text =
+        format!("{asks}; export work; fn work; again:; {OPTION}; jne again; call kernel; ret");
+    assert_eq!(class(&text), Required);
+}
+
+#[test]
 fn an_export_is_a_root_unless_the_library_checks_for_it() {
     assert_eq!(class("export kernel"), Required);
     assert_eq!(

@@ -82,7 +82,8 @@ impl<'a> Symbols<'a> {
                 .filter(|_| binary.format() == BinaryFormat::MachO)
                 .unwrap_or(name);
             match symbol.kind() {
-                SymbolKind::File => file = name,
+                // Assembly with no file symbol of its own would seem to be of the start files.
+                SymbolKind::File => file = if name == b"crtstuff.c" { b"" } else { name },
                 SymbolKind::Text | SymbolKind::Unknown
                     if symbol.is_definition()
                         && !name.starts_with(b"$")

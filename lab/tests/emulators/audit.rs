@@ -275,7 +275,8 @@ fn crates_that_dispatch_pass_until_their_c_is_built_for_v3() {
         for program in [stripped(&program), program.clone()] {
             audit(&project, &program, "").succeeds().says(" 0 required").omits(" 0 dispatched");
         }
-        audit(&project, &program, "--strict").succeeds();
+        // simd-json reads long fractions with SSE4.1, and does not check for that.
+        audit(&project, &program, "--strict --baseline x86-64-v2").succeeds();
 
         // The same crates, beside one dependency whose C is built for v3.
         let failing = with_c("dispatching-v3", "-march=x86-64-v3", DOT, "fn main() {}")

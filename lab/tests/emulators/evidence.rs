@@ -273,10 +273,10 @@ fn usual_ways_to_keep_an_answer_pass() {
 
     let c = format!("#include <stdio.h>\n{}", DOT.replace("return", "puts(\"\"); return"));
     for main in [
-        "static HAS: std::sync::LazyLock<bool> = std::sync::LazyLock::new(|| ASK); fn main() { if *HAS { dot() } }",
-        "static HAS: std::sync::OnceLock<bool> = std::sync::OnceLock::new(); fn main() { if *HAS.get_or_init(|| ASK) { dot() } }",
-        "#[inline(never)] fn check() -> Result<(), String> { if ASK { Ok(()) } else { Err(\"too old\".into()) } }
-        fn main() { if check().is_ok() { dot() } }",
+        "fn main() { if *HAS { dot() } } static HAS: std::sync::LazyLock<bool> = std::sync::LazyLock::new(|| ASK);",
+        "fn main() { if *HAS.get_or_init(|| ASK) { dot() } } static HAS: std::sync::OnceLock<bool> = std::sync::OnceLock::new();",
+        "fn main() { if check().is_ok() { dot() } }
+        #[inline(never)] fn check() -> Result<(), String> { if ASK { Ok(()) } else { Err(\"too old\".into()) } }",
     ] {
         let main = main.replace("ASK", "is_x86_feature_detected!(\"avx2\")");
         let project = with_c("kept", "-march=x86-64-v3", &c, &main);

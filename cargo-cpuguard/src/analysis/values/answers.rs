@@ -120,8 +120,7 @@ impl<'a> Answers<'a> {
             self.askers.extend(graph.referrers(function).any(calls).then_some(function));
         }
         self.losses.extend(traces.fields.iter().map(|field| field.0).chain(traces.losses));
-        let is_firm =
-            |check: &Check| matches!(check, Check::Decided(_) | Check::Undecided | Check::Mixed);
+        let is_firm = |check: &Check| !matches!(check, Check::Dead | Check::Weak);
         let branches = traces
             .notes
             .get(&function)

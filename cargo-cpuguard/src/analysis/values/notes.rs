@@ -19,15 +19,25 @@ pub enum Check {
     Undecided,
     /// In one call it goes both ways, as the test of a loop does. So it keeps nothing from running.
     Mixed,
+    /// The same, for two cases of a table. A detector's first call takes one, and the rest another.
+    Either([usize; 2]),
 }
 
 impl Check {
     pub fn join(self, other: Check) -> Check {
         match (self, other) {
             (Check::Dead, check) | (check, Check::Dead) => check,
-            (Check::Mixed, _) | (_, Check::Mixed) => Check::Mixed,
-            (Check::Weak, check) | (check, Check::Weak) => check,
+            (Check::Either(ways), Check::Decided(way))
+            | (Check::Decided(way), Check::Either(ways))
+                if ways.contains(&way) =>
+            {
+                Check::Either(ways)
+            }
             _ if self == other => self,
+            (Check::Mixed | Check::Either(_), _) | (_, Check::Mixed | Check::Either(_)) => {
+                Check::Mixed
+            }
+            (Check::Weak, check) | (check, Check::Weak) => check,
             _ => Check::Undecided,
         }
     }

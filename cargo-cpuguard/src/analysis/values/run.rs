@@ -122,7 +122,9 @@ impl Branch {
     fn add(&mut self, check: Check, is_on_answer: bool) {
         self.has_seen_answer |= is_on_answer;
         self.check = match (self.check, check) {
-            (Check::Decided(first), Check::Decided(second)) if first != second => Check::Mixed,
+            (Check::Decided(first), Check::Decided(second)) if first != second => {
+                Check::Either([first.min(second), first.max(second)])
+            }
             _ => self.check.join(check),
         };
     }
