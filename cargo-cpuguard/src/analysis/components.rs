@@ -24,8 +24,6 @@ pub struct Components<'a> {
     /// For each piece.
     is_rust: Vec<bool>,
     scopes: Vec<Scope>,
-    /// Whether it has lost an answer, or is called by a piece that has.
-    is_below_loss: Vec<bool>,
     /// Beside Rust that asks the CPU: the native functions that are surely of a library.
     libraries: Search,
 }
@@ -68,7 +66,6 @@ impl<'a> Components<'a> {
             }
             tops
         };
-        let is_below_loss = Vec::from_iter(below(&mut losses.iter()).iter().map(Option::is_some));
         let has_rust_loss = losses.iter().any(|&function| is_rust[pieces[function] as usize]);
         let libraries = if has_rust_loss || askers.iter().any(|&it| is_rust[pieces[it] as usize]) {
             libraries(graph, |function| !is_rust[pieces[function] as usize])
@@ -86,7 +83,7 @@ impl<'a> Components<'a> {
         };
         let scopes =
             below(&mut askers.iter().chain(losses)).into_iter().enumerate().map(scope).collect();
-        Components { graph, pieces, is_rust, scopes, is_below_loss, libraries }
+        Components { graph, pieces, is_rust, scopes, libraries }
     }
 
     pub fn scopes(&self) -> Vec<Scope> {
@@ -135,9 +132,7 @@ impl<'a> Components<'a> {
             in_levels.contains(program.functions[to].features) && kernels.all(|it| it == to)
         };
         calls
-            .filter(|&(from, to)| {
-                libraries.has(to) || !self.is_below_loss[piece(from)] && is_alone(from, to)
-            })
+            .filter(|&(from, to)| libraries.has(to) || is_alone(from, to))
             .map(|(from, to)| (from, to, libraries.has(to)))
             .collect()
     }
