@@ -202,8 +202,9 @@ impl<'a> Ways<'a> {
         }
     }
 
+    /// An assertion on an answer is no check, unless the baseline machine is known to fail it.
     fn is_undecided(&self, block: usize) -> bool {
-        matches!(self.checks[block], Some(Check::Undecided | Check::Dead))
+        matches!(self.checks[block], Some(Check::Undecided | Check::Dead)) && self.body.forks(block)
     }
 
     /// Also gives the goals that lie behind any check which passes.

@@ -200,6 +200,14 @@ fn nor_does_a_loop_on_a_flag() {
 }
 
 #[test]
+fn an_assertion_counts_only_if_the_baseline_machine_fails_it() {
+    let with = |check: &str| {
+        class(&format!("fn main; {check}; jne on; call abort; on:; call kernel; ret"))
+    };
+    assert_eq!([with(AVX2), with("mov r0 1; cpuid; test r0 0x40")], [Dispatched, Required]);
+}
+
+#[test]
 fn an_export_is_a_root_unless_the_library_checks_for_it() {
     assert_eq!(class("export kernel"), Required);
     assert_eq!(

@@ -241,7 +241,8 @@ impl Run<'_> {
         let answer_in = |inputs: u64| {
             let registers = setting.convention.arguments.iter().filter(|&it| inputs >> it & 1 != 0);
             let arguments = registers.map(|&register| state.registers[usize::from(register)]);
-            let addresses = arguments.clone().filter_map(Value::exact_address);
+            let addresses =
+                arguments.clone().filter_map(|it| it.exact_address().or(it.image_base()));
             let structs = addresses.filter(|&it| it < STACK.end).map(|it| it..it + STRUCT_BUDGET);
             let top = state.stack_pointer().exact().filter(|it| STACK.contains(it));
             let top = top.filter(|_| inputs >> STACK_POINTER & 1 != 0);
