@@ -15,6 +15,7 @@ mod x86;
 mod x86_features;
 mod x86_newer;
 mod x86_steps;
+mod x86_vector;
 
 use std::ops::Range;
 

@@ -8,23 +8,23 @@ use super::instruction::{Flow, Instruction};
 use super::step::Operand::{Address, Number, Unknown};
 use super::step::Operator::*;
 use super::step::{
-    Condition, FLAGS, Operand, Operator, Place, Probe, Register, SCRATCH, SPARE_VECTOR,
-    STACK_POINTER, Step, Steps, further, vector,
+    Condition, FLAGS, Operand, Operator, Place, Probe, Register, SCRATCH, STACK_POINTER, Step,
+    Steps, vector,
 };
 use crate::binary::image::Image;
 
 const STACK: Operand = Operand::Register(STACK_POINTER);
 const FRAME_POINTER: Register = 5;
 /// The first scratch register holds the address of the memory operand.
-const LEFT: Register = SCRATCH[1];
-const RIGHT: Register = SCRATCH[2];
+pub const LEFT: Register = SCRATCH[1];
+pub const RIGHT: Register = SCRATCH[2];
 
-struct Translator<'a> {
+pub struct Translator<'a> {
     image: &'a Image<'a>,
-    it: iced_x86::Instruction,
+    pub it: iced_x86::Instruction,
     /// Of the memory operand.
-    place: Place,
-    steps: Steps,
+    pub place: Place,
+    pub steps: Steps,
     factory: InstructionInfoFactory,
 }
 
@@ -116,7 +116,7 @@ impl Translator<'_> {
         (self.steps.compute(to, Add, [base, scaled], 8), offset)
     }
 
-    fn size(&self, operand: u32) -> u8 {
+    pub fn size(&self, operand: u32) -> u8 {
         match self.it.op_kind(operand) {
             OpKind::Register => self.it.op_register(operand).size().min(64) as u8,
             _ => self.it.memory_size().size().min(64) as u8,
@@ -124,7 +124,7 @@ impl Translator<'_> {
     }
 
     /// The bits above the operand's size are left as they are.
-    fn read(&mut self, operand: u32, scratch: Register) -> Operand {
+    pub fn read(&mut self, operand: u32, scratch: Register) -> Operand {
         let register = self.it.op_register(operand);
         match self.it.op_kind(operand) {
             OpKind::Register => match general(register).map(Operand::Register) {
@@ -139,7 +139,7 @@ impl Translator<'_> {
         }
     }
 
-    fn write(&mut self, operand: u32, value: Operand) {
+    pub fn write(&mut self, operand: u32, value: Operand) {
         match self.it.op_kind(operand) {
             OpKind::Register => self.write_register(self.it.op_register(operand), value),
             _ => self.steps.store(value, self.place, self.size(operand).clamp(1, 8)),
@@ -376,95 +376,6 @@ impl Translator<'_> {
             _ => return,
         };
         self.write(0, result);
-    }
-
-    /// Where the operand is, if that is a vector register or memory.
-    fn place_of(&self, operand: u32) -> Option<Place> {
-        let register = self.it.op_register(operand);
-        match self.it.op_kind(operand) {
-            OpKind::Memory => Some(self.place),
-            OpKind::Register if register.is_vector_register() => Some(vector(register.number())),
-            _ => None,
-        }
-    }
-
-    /// The same for the vector instructions with which compilers copy and build structs.
-    fn packed(&mut self) -> bool {
-        use Mnemonic as M;
-        let it = self.it;
-        if it.op_count() < 2 || it.op_mask() != iced_x86::Register::None {
-            return false;
-        }
-        let last = it.op_count() - 1;
-        let size = u64::from(self.size(0).min(self.size(1)));
-        match (it.mnemonic(), self.place_of(0), self.place_of(1)) {
-            (
-                M::Movups
-                | M::Movaps
-                | M::Movdqu
-                | M::Movdqa
-                | M::Movupd
-                | M::Movapd
-                | M::Vmovups
-                | M::Vmovaps
-                | M::Vmovdqu
-                | M::Vmovdqa,
-                Some(to),
-                Some(from),
-            ) => self.steps.transfer(to, from, size),
-            (M::Movsd | M::Movss, ..) if it.op_kinds().all(|kind| kind != OpKind::Memory) => {
-                return false;
-            }
-            (M::Movd | M::Movq | M::Movsd | M::Movss | M::Vmovd | M::Vmovq, to, from) => {
-                let size = size.min(8) as u8;
-                let value = match from {
-                    Some(from) => self.steps.load(LEFT, from, size),
-                    None => {
-                        let value = self.read(1, LEFT);
-                        self.steps.copy(LEFT, value, size)
-                    }
-                };
-                match to.filter(|_| it.op0_kind() == OpKind::Register) {
-                    Some(to) => {
-                        self.steps.store(value, to, 8);
-                        self.steps.store(Number(0), further(to, 8), 8);
-                    }
-                    None => self.write(0, value),
-                }
-            }
-            (M::Pxor | M::Xorps | M::Xorpd | M::Vpxor | M::Vxorps, Some(to), _)
-                if self.place_of(last) == self.place_of(last - 1) =>
-            {
-                self.steps.fill(to, Number(0), 16)
-            }
-            (M::Pand | M::Andps, Some(to), Some(from)) => self.bitwise(And, to, from),
-            (M::Pandn | M::Andnps, Some(to), Some(from)) => {
-                self.steps.fill(vector(SPARE_VECTOR), Number(!0), 16);
-                self.bitwise(Xor, to, vector(SPARE_VECTOR));
-                self.bitwise(And, to, from);
-            }
-            (M::Pxor | M::Xorps, Some(to), Some(from)) => self.bitwise(Xor, to, from),
-            (M::Por | M::Orps, Some(to), Some(from)) => self.bitwise(Or, to, from),
-            (M::Punpcklqdq | M::Movlhps, Some(to), Some(from)) => {
-                self.steps.transfer(further(to, 8), from, 8)
-            }
-            (M::Punpckldq, Some(to), Some(from)) => {
-                for (lane, source) in [(12, further(from, 4)), (8, further(to, 4)), (4, from)] {
-                    self.steps.transfer(further(to, lane), source, 4);
-                }
-            }
-            _ => return false,
-        }
-        true
-    }
-
-    fn bitwise(&mut self, operator: Operator, to: Place, from: Place) {
-        for half in [0, 8] {
-            let operands = [(LEFT, to), (RIGHT, from)]
-                .map(|(scratch, place)| self.steps.load(scratch, further(place, half), 8));
-            let result = self.steps.compute(LEFT, operator, operands, 8);
-            self.steps.store(result, further(to, half), 8);
-        }
     }
 
     /// All that it writes is some function of all that it reads.

@@ -198,6 +198,7 @@ impl Value {
         if let (Some(address), Some(offset)) = (self.exact_address(), other.exact())
             && address & offset == 0
             && address >> 32 != 0
+            && !other.is_answer()
         {
             return self.add(other, false);
         }
