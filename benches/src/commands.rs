@@ -11,10 +11,18 @@ use crate::{builds, medians, seconds, table};
 pub fn audit() {
     let project = Project::new("audited");
     let python = || project.command(lab("tools/bin/python3"));
-    for wheel in fs::read_dir(lab("wheels")).unwrap() {
+    // The audit was tuned on Polars, and not on these.
+    let untuned = ["pylance==15.0.0", "daft==0.7.26", "llvmlite==0.50.0"];
+    let pip = ["-m", "pip", "download", "--no-deps", "--only-binary=:all:", "-d", "wheels"];
+    python().args(pip).args(untuned).run().succeeds();
+    let folders = [lab("wheels"), project.folder.join("wheels")];
+    for wheel in folders.iter().flat_map(|folder| fs::read_dir(folder).unwrap()) {
         python().args(["-m", "zipfile", "-e"]).arg(wheel.unwrap().path()).arg(".").run().succeeds();
     }
     for file in [
+        "lance/lance.abi3.so",
+        "daft/daft.abi3.so",
+        "llvmlite/binding/libllvmlite.so",
         "_polars_runtime_32/_polars_runtime.abi3.so",
         "_polars_runtime_compat/_polars_runtime.abi3.so",
         "ruff-0.17.8.data/scripts/ruff",

@@ -128,7 +128,8 @@ impl<'a> Exposure<'a> {
         self.expose_initialisers();
         for horizon in [FIRST_HORIZON, FIRST_HORIZON * 16, usize::MAX] {
             if horizon == usize::MAX {
-                self.follow_weak(&open, scopes);
+                let has_failed = self.required.len() > PROOF_BUDGET;
+                self.follow_weak(if has_failed { &[] } else { &open }, scopes);
                 starts = self.library_entries(components);
                 starts.extend(self.behind_passed_checks());
             }

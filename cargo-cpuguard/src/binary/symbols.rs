@@ -119,15 +119,15 @@ impl<'a> Symbols<'a> {
 
     pub fn owner(&self, start: u64) -> Owner {
         let Some(symbol) = self.at(start) else { return Owner::default() };
-        let (name, file) = (demangle(symbol.name), String::from_utf8_lossy(symbol.file));
+        let (name, file) = (demangle_start(symbol.name, 48), String::from_utf8_lossy(symbol.file));
         let word = |text: &str| {
             text.split(|letter: char| !letter.is_alphanumeric() && letter != '_')
                 .find(|word| !word.is_empty())
                 .unwrap_or("")
                 .to_owned()
         };
-        let mangled = String::from_utf8_lossy(symbol.name);
-        if mangled.starts_with("_R") || mangled.starts_with("_ZN") && mangled.contains("17h") {
+        let has_hash = || symbol.name.windows(3).any(|part| part == b"17h");
+        if symbol.name.starts_with(b"_R") || symbol.name.starts_with(b"_ZN") && has_hash() {
             // In `<T as Trait>::method` and `<&mut Type>::method`, the first path names the crate.
             let first_path =
                 name.split([' ', '<', '&', '(', '[', '*']).find(|part| part.contains("::"));
@@ -157,18 +157,23 @@ impl<'a> Symbols<'a> {
 }
 
 /// A text that takes no more once it is full. Back-references let a short name expand without end.
-struct Bounded(String);
+struct Bounded(String, usize);
 
 impl fmt::Write for Bounded {
     fn write_str(&mut self, text: &str) -> fmt::Result {
         self.0.push_str(text);
-        if self.0.len() < LONGEST_NAME { Ok(()) } else { Err(fmt::Error) }
+        if self.0.len() < self.1 { Ok(()) } else { Err(fmt::Error) }
     }
 }
 
 pub fn demangle(name: &[u8]) -> String {
+    demangle_start(name, LONGEST_NAME)
+}
+
+/// It stops soon after `length` bytes.
+fn demangle_start(name: &[u8], length: usize) -> String {
     let text = String::from_utf8_lossy(&name[..name.len().min(LONGEST_NAME)]);
-    let mut plain = Bounded(String::new());
+    let mut plain = Bounded(String::with_capacity(128), length);
     let written = if let Ok(name) = rustc_demangle::try_demangle(&text) {
         write!(plain, "{name:#}")
     } else if text.starts_with("_Z")
@@ -179,7 +184,7 @@ pub fn demangle(name: &[u8]) -> String {
     } else {
         Err(fmt::Error)
     };
-    if written.is_ok() || plain.0.len() >= LONGEST_NAME { plain.0 } else { text.into_owned() }
+    if written.is_ok() || plain.0.len() >= length { plain.0 } else { text.into_owned() }
 }
 
 #[test]
