@@ -152,14 +152,17 @@ fn libraries(graph: &Graph, is_native: impl Fn(usize) -> bool) -> Search {
     Search::new(graph).extend(callers, |node| graph.referrers(node).filter(is_native))
 }
 
-/// Those that can panic: they refer to a place in a `.rs` file, or call a function that does.
+/// Those with a Rust symbol, and those that can panic: they refer to a place in a `.rs` file, or
+/// call a later function that does. A call of an earlier one may be a C library's callback.
 fn rust_functions(graph: &Graph) -> Search {
-    let is_location =
-        |&node: &usize| rust_source(graph.program.image, graph.address(node)).is_some();
-    let objects = graph.program.functions.len()..graph.count();
+    let program = graph.program;
+    let is_location = |&node: &usize| rust_source(program.image, graph.address(node)).is_some();
+    let objects = program.functions.len()..graph.count();
     let locations: Vec<usize> = objects.into_par_iter().filter(is_location).collect();
-    let callers = |node| graph.referrers(node).filter(|&from| graph.is_function(from));
-    Search::new(graph).extend(locations.into_iter().flat_map(callers), callers)
+    let named = program.image.tables.rust.iter().filter_map(|&it| program.function_at(it));
+    let callers =
+        |node| graph.referrers(node).filter(move |&from| graph.is_function(from) && from < node);
+    Search::new(graph).extend(locations.into_iter().flat_map(callers).chain(named), callers)
 }
 
 /// For each function, the number of its piece.
@@ -172,8 +175,13 @@ fn pieces(graph: &Graph) -> Vec<u32> {
             && functions[to].returns
             && !functions[to].is_stub()
     };
-    let earliest =
-        |from: usize| graph.targets(from).filter(ties).min().map_or(from, |to| to.min(from));
+    let is_named_rust =
+        |it| graph.program.image.tables.rust.binary_search(&graph.address(it)).is_ok();
+    let earliest = |from: usize| {
+        let is_callback = |&to: &usize| is_named_rust(to) && !is_named_rust(from);
+        let earlier = graph.targets(from).filter(|&to| to < from).filter(ties);
+        earlier.filter(|to| !is_callback(to)).min().unwrap_or(from)
+    };
     let mut earliest: Vec<usize> = (0..functions.len()).into_par_iter().map(earliest).collect();
     for at in (1..earliest.len()).rev() {
         earliest[at - 1] = earliest[at - 1].min(earliest[at]);

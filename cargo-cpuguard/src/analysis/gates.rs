@@ -7,6 +7,7 @@ use cpuguard_rt::Set;
 use super::body::Body;
 use super::decode::{Flow, Instruction};
 use super::graph::{Graph, Search};
+use super::reached::Reached;
 use super::values::notes::{Check, Notes, Usage};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -236,35 +237,37 @@ impl<'a> Ways<'a> {
         }
         let has_better_way =
             |block: usize| body.blocks[block].successors.iter().any(|&to| is_better[to]);
-        let mut searches =
-            [(); 3].map(|()| Reached { goals: vec![0; body.blocks.len()], blocks: Vec::new() });
+        let is_live = |from, to| self.is_live[from] && self.is_live[to] && self.is_taken(from, to);
+        let is_answer = |block| self.is_undecided(block) || is_weak(block);
+        let is_from_memory = |block| is_flag(block) && !self.notes.flags[&block];
+        let choosers: [&dyn Fn(usize) -> bool; 4] = [
+            &|it| self.is_undecided(it),
+            &is_answer,
+            &|it| is_answer(it) || is_from_memory(it),
+            &|it| is_answer(it) || is_flag(it),
+        ];
+        let [mut by_checks, mut by_answers, mut by_memory, mut by_flags] =
+            choosers.map(|chooses| Reached::new(body, chooses, &is_live));
+        let mut by_any_cpu = Reached::new(body, &is_check, &|_, _| true);
+        if sites.len() > 64 {
+            let all =
+                [&mut by_checks, &mut by_answers, &mut by_memory, &mut by_flags, &mut by_any_cpu];
+            all.into_iter().for_each(|search| search.find_shortcuts(is_check));
+        }
+        let has_decided = self.notes.checks.values().any(|it| matches!(it, Check::Decided(_)));
         for batch in sites.chunks(64) {
-            let [by_checks, by_flags, by_any_cpu] = &mut searches;
-            let is_live =
-                |from, to| self.is_live[from] && self.is_live[to] && self.is_taken(from, to);
-            let unchecked = by_checks.search(body, batch, |it| self.is_undecided(it), is_live);
-            let firm =
-                by_checks.search(body, batch, |it| self.is_undecided(it) || is_weak(it), is_live);
+            let (unchecked, firm) = (by_checks.search(batch), by_answers.search(batch));
             // What a compiled kernel is given is its work, and no reason to do without its instructions.
             let is_feature = |goal: &Goal| matches!(*goal, Goal::Feature(row) if in_levels.contains(Set::of(row)));
             let own = batch
                 .iter()
                 .enumerate()
                 .fold(0, |all, (bit, site)| all | u64::from(is_feature(&site.0)) << bit);
-            let is_from_memory = |it| is_flag(it) && !self.notes.flags[&it];
-            let chooses = |it| self.is_undecided(it) || is_weak(it) || is_from_memory(it);
-            let own =
-                if own == 0 { 0 } else { own & by_checks.search(body, batch, chooses, is_live) };
-            let open = own
-                | by_flags.search(
-                    body,
-                    batch,
-                    |it| self.is_undecided(it) || is_weak(it) || is_flag(it),
-                    is_live,
-                );
+            let own = if own == 0 { 0 } else { own & by_memory.search(batch) };
+            let open = own | by_flags.search(batch);
             let (mut passed, mut any_passed) = (0, 0);
-            if self.notes.checks.values().any(|check| matches!(check, Check::Decided(_))) {
-                by_any_cpu.search(body, batch, is_check, |_, _| true);
+            if has_decided {
+                by_any_cpu.search(batch);
                 for &block in by_flags.blocks.iter().filter(|&&it| is_check(it) && self.is_live[it])
                 {
                     let behind = by_flags.goals[block] & !by_any_cpu.goals[block];
@@ -288,56 +291,5 @@ impl<'a> Ways<'a> {
             }
         }
         (gates, behind_passed)
-    }
-}
-
-/// For each block, the goals of one batch that are reached from it.
-struct Reached {
-    goals: Vec<u64>,
-    /// Those that reach any.
-    blocks: Vec<usize>,
-}
-
-impl Reached {
-    /// A block that `chooses` reaches only what all its ways reach. Returns what the entry reaches.
-    fn search(
-        &mut self,
-        body: &Body,
-        batch: &[(Goal, Vec<usize>)],
-        chooses: impl Fn(usize) -> bool,
-        is_way: impl Fn(usize, usize) -> bool,
-    ) -> u64 {
-        self.blocks.drain(..).for_each(|block| self.goals[block] = 0);
-        // The last block first, so that each is seldom seen twice.
-        let mut pending = BTreeMap::<usize, u64>::new();
-        for (bit, (_, blocks)) in batch.iter().enumerate() {
-            blocks
-                .iter()
-                .for_each(|&it| *pending.entry(body.blocks[it].rank).or_default() |= 1 << bit);
-        }
-        while let Some((rank, goals)) = pending.pop_last() {
-            let block = body.order[rank];
-            self.blocks.extend((self.goals[block] == 0).then_some(block));
-            self.goals[block] |= goals;
-            for &from in body.blocks[block].predecessors.iter().filter(|&&from| is_way(from, block))
-            {
-                let mut new = self.goals[block] & !self.goals[from];
-                if chooses(from) {
-                    // The cases of a table may be guessed, and then include landing pads.
-                    let is_table = body.last(from).flow == Flow::Jump && body.blocks[block].returns;
-                    let counts =
-                        |to: usize| is_way(from, to) && (body.blocks[to].returns || !is_table);
-                    let mut ways = body.blocks[from].successors.iter().filter(|&&to| counts(to));
-                    ways.all(|&to| {
-                        new &= self.goals[to];
-                        new != 0
-                    });
-                }
-                if new != 0 {
-                    *pending.entry(body.blocks[from].rank).or_default() |= new;
-                }
-            }
-        }
-        self.goals.first().copied().unwrap_or(0)
     }
 }

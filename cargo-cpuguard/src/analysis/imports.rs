@@ -72,3 +72,7 @@ pub fn never_returns(name: &[u8]) -> bool {
     NEVER_RETURN.iter().any(|known| known.as_bytes() == name)
         || name.starts_with(b"_ZSt") && name.windows(8).any(|part| part == b"__throw_")
 }
+
+pub fn sets_handler(name: &[u8]) -> bool {
+    [&b"signal"[..], b"sigaction", b"__sysv_signal"].contains(&name)
+}

@@ -24,6 +24,7 @@ mod paths;
 mod program;
 mod progress;
 mod reach;
+mod reached;
 mod root;
 mod strings;
 mod trials;

@@ -126,8 +126,7 @@ impl<'a> Symbols<'a> {
                 .unwrap_or("")
                 .to_owned()
         };
-        let has_hash = || symbol.name.windows(3).any(|part| part == b"17h");
-        if symbol.name.starts_with(b"_R") || symbol.name.starts_with(b"_ZN") && has_hash() {
+        if is_rust(symbol.name) {
             // In `<T as Trait>::method` and `<&mut Type>::method`, the first path names the crate.
             let first_path =
                 name.split([' ', '<', '&', '(', '[', '*']).find(|part| part.contains("::"));
@@ -154,6 +153,13 @@ impl<'a> Symbols<'a> {
             },
         }
     }
+}
+
+/// The older of Rust's two manglings is that of C++, with a hash as the last part.
+pub fn is_rust(name: &[u8]) -> bool {
+    let has_hash =
+        || name.windows(20).rev().any(|part| part.starts_with(b"17h") && part[19] == b'E');
+    name.starts_with(b"_R") || name.starts_with(b"_ZN") && has_hash()
 }
 
 /// A text that takes no more once it is full. Back-references let a short name expand without end.

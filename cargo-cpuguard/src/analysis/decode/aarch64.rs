@@ -104,10 +104,14 @@ impl Decoder<'_> {
         {
             numbers.known &= !(u32::from(is_written) << word.register(low));
         }
-        // The helpers for outline atomics start with `adrp x16`, `ldrb w16` and `cbz w16`.
-        it.is_probe = word.is(0xffc0_03ff, 0x3940_0210)
-            && it.address - self.start <= 8
-            && self.word(it.address + 4).is(0xff00_001f, 0x3400_0010)
+        // A helper for outline atomics starts with `adrp`, `ldrb` and `cbz` on one register, and
+        // has its atomic instruction next, or after one that prepares it.
+        let register = word.register(0) as u32;
+        let is_atomic = |ahead: u64| features(self.word(it.address + 4 * ahead).0) == Some(LSE);
+        it.is_probe = it.address - self.start <= 8
+            && word.is(0xffc0_03e0, 0x3940_0000 | register << 5)
+            && self.word(it.address + 4).is(0xff00_001f, 0x3400_0000 | register)
+            && (2..=3).any(is_atomic)
             || self.image.is_go
                 && stored_auxiliary_key(self.bytes, it.address - self.start).is_some();
         let address = base?.wrapping_add(access.offset);

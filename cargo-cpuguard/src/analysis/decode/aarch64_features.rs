@@ -50,6 +50,10 @@ pub fn features(word: u32) -> Option<Set> {
     Some(match ROWS.get(listed as usize) {
         // The disassembler lists SHA-512 with SHA-2, and rustc with SHA-3.
         _ if listed == Listed::SHA2 && is(0xff00_0000, 0xce00_0000) => SHA3,
+        // It lists all conversions to and from fixed point with those of half precision.
+        _ if is(0x8f80_e400, 0x0f00_e400) && !is(0x0060_0000, 0) && listed != Listed::SIMD => {
+            Set::EMPTY
+        }
         Some(rows) if !rows.is_empty() => *rows,
         _ if !HARMLESS.contains(&listed) => UNREAD,
         _ if is(0xffc7_0000, 0xd503_0000) => of_system_operand(word),

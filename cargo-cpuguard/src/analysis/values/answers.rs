@@ -16,6 +16,7 @@ use super::variables::{settle, users};
 use crate::analysis::body::Body;
 use crate::analysis::components::Scope;
 use crate::analysis::graph::{Graph, Search};
+use crate::analysis::imports::sets_handler;
 use crate::analysis::program::CALLED;
 
 /// How many variables and results in a row an answer may pass through. After that it is lost.
@@ -48,7 +49,9 @@ impl<'a> Answers<'a> {
         let mut setting = Setting::new(graph, leading, cpu, told);
         let functions = &graph.program.functions;
         let mut due = BTreeSet::from_iter((0..functions.len()).filter(|&it| functions[it].probes));
-        for node in setting.probe_slots.keys().filter_map(|&slot| graph.node(slot)) {
+        let handlers = setting.image().tables.imports.iter().filter(|it| sets_handler(it.1));
+        let slots = setting.probe_slots.keys().chain(handlers.map(|it| it.0));
+        for node in slots.filter_map(|&slot| graph.node(slot)) {
             due.extend(users(graph, node));
         }
         let (mut outcomes, mut history) = (BTreeMap::<usize, Outcome>::new(), Vec::new());

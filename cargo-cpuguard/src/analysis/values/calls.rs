@@ -11,7 +11,7 @@ use super::value::IMPORTS;
 use super::value::{Kind, Value};
 use crate::analysis::decode::step::{Operator, STACK_POINTER, VECTORS};
 use crate::analysis::decode::{Flow, Instruction};
-use crate::analysis::imports::is_probe_string;
+use crate::analysis::imports::{is_probe_string, sets_handler};
 use crate::analysis::program::CALLED;
 
 /// A run follows calls this deep. After that a
@@ -21,6 +21,7 @@ const DEPTH_BUDGET: usize = 10;
 pub const HELPER_BUDGET: u32 = 300;
 /// The bytes of arguments on the stack that are looked at.
 const STACK_ARGUMENT_BUDGET: u64 = 64;
+const SIGILL: u64 = 4;
 
 impl Run<'_> {
     /// Returns false if the callee does not return.
@@ -57,6 +58,14 @@ impl Run<'_> {
                     || setting.writers.contains(&self.depth[0])
                     || program.functions[frame.function].probes;
                 is_detector.then_some(Value::number(0))
+            }
+            // Some detectors try an instruction, and jump back from the handler if it is illegal.
+            Some(name) if sets_handler(name) => {
+                self.traces.catches_illegal |= first.cut(4).exact() == Some(SIGILL);
+                None
+            }
+            Some(name) if name.ends_with(b"setjmp") && self.traces.catches_illegal => {
+                Some(Value::ANSWER)
             }
             Some(b"__x86_get_cpuid_feature_leaf") => {
                 Some(Value::address(GLIBC_LEAVES + (first.cut(1).exact().unwrap_or(0xff) << 16)))

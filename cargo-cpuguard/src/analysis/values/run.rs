@@ -63,6 +63,7 @@ pub struct Traces {
     pub handed_on: BTreeMap<usize, Handed>,
     /// Whether it stores there an answer, or any constant that a check chooses.
     pub has_output: bool,
+    pub catches_illegal: bool,
     pub reads_environment: bool,
     pub has_probed: bool,
     pub has_seen_answer: bool,

@@ -10,6 +10,7 @@ use object::{
 };
 
 use super::memory::{Export, Image, Tables, words};
+use crate::binary::symbols::is_rust;
 
 pub fn read<'a>(file: &ElfFile64<'a>, image: &Image<'a>) -> Result<Tables<'a>> {
     let mut tables =
@@ -31,6 +32,7 @@ pub fn read<'a>(file: &ElfFile64<'a>, image: &Image<'a>) -> Result<Tables<'a>> {
         .chain(file.dynamic_symbols())
         .filter(|symbol| symbol.kind() == SymbolKind::Text && !symbol.is_undefined())
     {
+        tables.rust.extend(is_rust(symbol.name_bytes()?).then_some(symbol.address()));
         match symbol.size() {
             0 => tables.starts.push(symbol.address()),
             size => tables.bounds.push(symbol.address()..symbol.address().saturating_add(size)),
@@ -46,6 +48,7 @@ pub fn read<'a>(file: &ElfFile64<'a>, image: &Image<'a>) -> Result<Tables<'a>> {
             tables.resolvers.push(symbol.address());
         }
     }
+    tables.rust.sort_unstable();
     relocations(file, image, &mut tables)?;
 
     tables.entries.extend((!tables.is_library).then(|| (file.entry(), "entry point")));

@@ -9,6 +9,12 @@ const MAGIC: [[u8; 6]; 2] = [[0xf0, 0xff, 0xff, 0xff, 0, 0], [0xf1, 0xff, 0xff, 
 /// In `moduledata`, which starts with a pointer to the header.
 const TEXT_START: u64 = 176;
 
+/// Go's linker starts one section with its build information, unless a packager removes that, and
+/// on most systems another with the table.
+pub fn starts_section(bytes: &[u8]) -> bool {
+    bytes.starts_with(b"\xff Go buildinf:") || MAGIC.iter().any(|magic| bytes.starts_with(magic))
+}
+
 pub fn bounds(image: &Image) -> Option<Vec<Range<u64>>> {
     image.tables.pointers.iter().find_map(|&(slot, header)| {
         let header = Some(image.bytes(header))

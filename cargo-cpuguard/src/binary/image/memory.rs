@@ -31,6 +31,8 @@ pub struct Tables<'a> {
     pub bounds: Vec<Range<u64>>,
     /// More functions.
     pub starts: Vec<u64>,
+    /// Those whose symbols are mangled as Rust's are, sorted.
+    pub rust: Vec<u64>,
     /// Each word that points into the image, and where to.
     pub pointers: Vec<(u64, u64)>,
     /// Each word that the loader points at another file's symbol.
@@ -62,8 +64,7 @@ pub struct Image<'a> {
 
 impl<'a> Image<'a> {
     pub fn new(arch: Arch, is_windows: bool, sections: Vec<Section<'a>>) -> Image<'a> {
-        // Go's linker starts a section with this. On Windows that is `.data`.
-        let is_go = sections.iter().any(|section| section.bytes.starts_with(b"\xff Go buildinf:"));
+        let is_go = sections.iter().any(|section| super::go::starts_section(section.bytes));
         let (tables, slots, constants) = Default::default();
         Image { arch, is_windows, is_go, sections, tables, slots, constants }
     }
