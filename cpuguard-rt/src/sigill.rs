@@ -3,7 +3,7 @@
 //! Without `--target`, Cargo compiles build scripts with the user's flags too, and the build
 //! machine may lack what those enable. This crate's build script shares this file.
 
-use core::ffi::c_int;
+use core::ffi::{c_int, c_void};
 
 const SIGILL: c_int = 4;
 const ADVICE: &str = "\
@@ -15,13 +15,13 @@ build scripts, which must run here. Pass `--target` (`cargo build --target <trip
 unsafe extern "C" {
     fn signal(number: c_int, handler: extern "C" fn(c_int)) -> usize;
     #[cfg_attr(windows, link_name = "_write")]
-    fn write(descriptor: c_int, bytes: *const u8, length: usize) -> isize;
+    fn write(descriptor: c_int, bytes: *const c_void, length: usize) -> isize;
     safe fn _exit(code: c_int) -> !;
 }
 
 extern "C" fn advise(_: c_int) {
     // SAFETY: the pointer and the length are those of one string.
-    unsafe { write(2, ADVICE.as_ptr(), ADVICE.len()) };
+    unsafe { write(2, ADVICE.as_ptr().cast(), ADVICE.len()) };
     _exit(1)
 }
 

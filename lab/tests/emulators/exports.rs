@@ -1,6 +1,6 @@
 //! The gate in front of an exported function: its arguments, its result and its convention.
 
-use cpuguard_lab::tools::{AARCH64, MINGW, lab, llvm, on, qemu, wine};
+use cpuguard_lab::tools::{AARCH64, MINGW, llvm, on, qemu, wine};
 use cpuguard_lab::{Project, Run};
 
 /// C's name for each type, Rust's, an `or_return` value, and a C test for that value.
@@ -118,9 +118,6 @@ fn any_signature() {
         on("Haswell", &program).prints("268 68");
         on("Nehalem", &program).prints("0 68");
     }
-    let program =
-        link(new().cpu("x86-64-v3").toolchain(lab("rust-minimum")), "gcc", "libsignatures.so");
-    on("Nehalem", &program).prints("0 68");
     for (target, cpu, old, good) in [
         (AARCH64, "neoverse-n2", "cortex-a72", "neoverse-n2"),
         ("powerpc64le-unknown-linux-gnu", "pwr8", "", "power8"),

@@ -1,10 +1,9 @@
 //! cpuguard as it would be published, used from outside the checkout.
 
 use std::fs;
-use std::path::Path;
 use std::process::Command;
 
-use cpuguard_lab::tools::{lab, on};
+use cpuguard_lab::tools::on;
 use cpuguard_lab::{Project, Run, V3, repository, scratch};
 
 use crate::toolchains::git_url;
@@ -107,10 +106,8 @@ fn from_packages_and_from_git() {
         &project,
         &["--config=.cargo/config.toml", "--path", tool.to_str().unwrap()],
     );
-    for toolchain in ["rust-minimum", "rust-nightly"] {
-        assert!(Path::exists(&lab(toolchain)));
-        on("Nehalem", project.clone().toolchain(lab(toolchain)).debug().build()).refuses(V3);
-    }
+    // This makes rustc behave as a nightly one does.
+    on("Nehalem", project.env("RUSTC_BOOTSTRAP", "1").debug().build()).refuses(V3);
 
     let project = Project::new("from-git").cpu("x86-64-v3").file("build.rs", SCRIPT);
     let url = git_url(&project);

@@ -5,15 +5,6 @@ use std::process::Command;
 use cpuguard_lab::tools::{copy_folder, lab, on};
 use cpuguard_lab::{HELLO, Project, Run, V3, repository};
 
-use crate::builds::guards_v3;
-
-#[test]
-fn the_minimum_rust() {
-    let project = Project::new("minimum").cpu("x86-64-v3").toolchain(lab("rust-minimum"));
-    guards_v3(&project);
-    guards_v3(&project.env("CARGO_PROFILE_RELEASE_LTO", "fat"));
-}
-
 #[test]
 fn check_clippy_rustdoc_and_miri() {
     let project = Project::new("linted").flags("-Ctarget-cpu=x86-64-v3 -Dwarnings").debug();

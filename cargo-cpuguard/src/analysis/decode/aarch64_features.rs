@@ -54,6 +54,8 @@ pub fn features(word: u32) -> Option<Set> {
         _ if is(0x8f80_e400, 0x0f00_e400) && !is(0x0060_0000, 0) && listed != Listed::SIMD => {
             Set::EMPTY
         }
+        // It lists `addg` and `subg` with the plain additions.
+        _ if is(0x9fc0_0000, 0x9180_0000) => MTE,
         Some(rows) if !rows.is_empty() => *rows,
         _ if !HARMLESS.contains(&listed) => UNREAD,
         _ if is(0xffc7_0000, 0xd503_0000) => of_system_operand(word),

@@ -115,8 +115,8 @@ impl<'a> Decoder<'a> {
         let is_move = matches!(decoded.mnemonic(), Mnemonic::Mov | Mnemonic::Push);
         let immediate =
             decoded.try_immediate(decoded.op_count().saturating_sub(1)).ok().filter(|_| is_move);
-        let displacement = Some(decoded.memory_displacement64())
-            .filter(|_| decoded.op_kinds().any(|kind| kind == OpKind::Memory));
+        let has_memory = decoded.op_kinds().any(|kind| kind == OpKind::Memory);
+        let displacement = has_memory.then_some(decoded.memory_displacement64());
         immediate
             .into_iter()
             .chain(displacement)

@@ -1,6 +1,6 @@
 //! Writes to pages that the loader has made read-only.
 
-use core::ffi::{c_int, c_ulong};
+use core::ffi::{c_int, c_ulong, c_void};
 
 use super::elf_object::{Object, PROT_WRITE};
 use crate::platform::os::{close, getauxval, memory_file};
@@ -19,7 +19,7 @@ unsafe extern "C" {
         file: c_int,
         offset: i64,
     ) -> usize;
-    fn write(descriptor: c_int, bytes: *const u8, length: usize) -> isize;
+    fn write(descriptor: c_int, bytes: *const c_void, length: usize) -> isize;
 }
 
 struct Page {
@@ -76,7 +76,7 @@ impl Page {
         // has the same protection.
         unsafe {
             let append =
-                |at: usize, length| write(file, at as *const u8, length) == length as isize;
+                |at: usize, length| write(file, at as *const c_void, length) == length as isize;
             let is_replaced = file >= 0
                 && append(self.start, from - self.start)
                 && (0..(to - from) / WORD).all(|_| append(&raw const value as usize, WORD))

@@ -1,6 +1,6 @@
 //! Linux, and what Android shares with it.
 
-use core::ffi::{c_char, c_int, c_long, c_ulong};
+use core::ffi::{c_char, c_int, c_long, c_ulong, c_void};
 
 use super::arch::ARCH;
 use super::unix::{Strings, copy_string};
@@ -42,8 +42,8 @@ unsafe extern "C" {
     pub safe fn getauxval(key: c_ulong) -> c_ulong;
     pub fn syscall(number: c_long, ...) -> c_long;
     pub fn close(descriptor: c_int) -> c_int;
-    fn open(path: *const u8, flags: c_int, ...) -> c_int;
-    fn read(descriptor: c_int, bytes: *mut u8, length: usize) -> isize;
+    fn open(path: *const c_char, flags: c_int, ...) -> c_int;
+    fn read(descriptor: c_int, bytes: *mut c_void, length: usize) -> isize;
     fn readlink(link: *const c_char, path: *mut u8, size: usize) -> isize;
     fn realpath(path: *const u8, resolved: *mut u8) -> *const u8;
     static mut environ: Strings;
@@ -127,9 +127,9 @@ fn is_this_program(path: &[u8; 4096]) -> bool {
     // SAFETY: the path ends in the buffer's zeros, the length is that of `start`, and the header
     // is plain bytes.
     unsafe {
-        let file = open(path.as_ptr(), READ_ONLY_WITHOUT_WAITING);
+        let file = open(path.as_ptr().cast(), READ_ONLY_WITHOUT_WAITING);
         file >= 0 && {
-            read(file, start.as_mut_ptr(), start.len());
+            read(file, start.as_mut_ptr().cast(), start.len());
             close(file);
             same(&start, &*(&raw const __ehdr_start).cast::<[u8; size_of::<Header>()]>())
         }

@@ -1,6 +1,6 @@
 //! What all Unix systems share.
 
-use core::ffi::{CStr, c_int, c_short, c_ulong};
+use core::ffi::{CStr, c_int, c_short, c_ulong, c_void};
 
 use crate::text::Text;
 
@@ -16,7 +16,7 @@ struct Poll {
 
 unsafe extern "C" {
     fn poll(descriptors: *mut Poll, count: c_ulong, milliseconds: c_int) -> c_int;
-    fn write(descriptor: c_int, bytes: *const u8, length: usize) -> isize;
+    fn write(descriptor: c_int, bytes: *const c_void, length: usize) -> isize;
     fn dlsym(handle: isize, name: *const u8) -> *const ();
     fn dlopen(name: usize, flags: c_int) -> usize;
     fn dladdr(address: *const (), found: &mut [usize; 4]) -> c_int;
@@ -52,7 +52,7 @@ pub fn write_error(mut text: &[u8]) {
             return;
         }
         // SAFETY: the length is within the slice.
-        let written = unsafe { write(2, text.as_ptr(), text.len().min(PIPE_BUF)) };
+        let written = unsafe { write(2, text.as_ptr().cast(), text.len().min(PIPE_BUF)) };
         text = text.get(written as usize..).filter(|_| written > 0).unwrap_or_default();
     }
 }

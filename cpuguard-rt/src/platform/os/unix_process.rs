@@ -137,7 +137,7 @@ unsafe fn after(mut string: *const u8, mut prefix: impl Iterator<Item = u8>) -> 
 #[inline(always)]
 unsafe fn value_of(entry: *const u8, name: &CStr) -> Option<*const u8> {
     // SAFETY: the caller promises the NUL, and the name has none.
-    unsafe { after(entry, name.to_bytes().iter().copied().chain([b'='])) }
+    unsafe { after(entry, name.to_bytes().iter().copied().chain(*b"=")) }
 }
 
 /// Reports and exits. Exit handlers do not run, as they too were built for the other CPU.

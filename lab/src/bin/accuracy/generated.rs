@@ -13,13 +13,16 @@ use crate::case::{Case, Half};
 
 /// A name, a dependency, and the body of a function that has the library work on `data`.
 #[rustfmt::skip]
-const LIBRARIES: [(&str, &str, &str); 6] = [
+const LIBRARIES: [(&str, &str, &str); 9] = [
     ("lz4", "lz4 = '1'", "lz4::block::compress(data, None, true).unwrap().len()"),
     ("xz", "xz2 = { version = '0.1', features = ['static'] }", "std::io::copy(&mut xz2::read::XzEncoder::new(data, 1), &mut std::io::sink()).unwrap() as usize"),
     ("zlib", "libz-sys = { version = '1', default-features = false, features = ['static', 'libc'] }", "{ let (mut out, mut n) = (vec![0; 99999], 99999); unsafe { libz_sys::compress(out.as_mut_ptr(), &mut n, data.as_ptr(), data.len() as _) }; n as usize }"),
     ("bzip2", "bzip2 = { version = '0.5', features = ['static'] }", "std::io::copy(&mut bzip2::read::BzEncoder::new(data, bzip2::Compression::fast()), &mut std::io::sink()).unwrap() as usize"),
     ("miniz", "miniz-sys = '0.1'", "{ use miniz_sys as _; unsafe extern \"C\" { fn mz_compress(out: *mut u8, n: &mut u64, data: *const u8, size: usize); } let (mut out, mut n) = (vec![0; 99999], 99999); unsafe { mz_compress(out.as_mut_ptr(), &mut n, data.as_ptr(), data.len()) }; n as usize }"),
     ("zstd", "zstd = '0.13'", "zstd::encode_all(data, 3).unwrap().len()"),
+    ("brotli", "brotli2 = '0.3'", "std::io::copy(&mut brotli2::read::BrotliEncoder::new(data, 5), &mut std::io::sink()).unwrap() as usize"),
+    ("lzfse", "lzfse = '0.2'", "lzfse::encode_buffer(data, &mut vec![0; 99999]).unwrap()"),
+    ("oniguruma", "onig = { version = '6', default-features = false }", "onig::Regex::new(\"(?i)[a-f]+[0-9]\").unwrap().find_iter(&String::from_utf8_lossy(data)).count()"),
 ];
 
 /// A name, and how `main` gets to `work` when the program's argument is `go`.
@@ -91,13 +94,16 @@ fn source(call: &str, way: &str, [check, lesser]: [&str; 2], is_checked: bool) -
     )
 }
 
-/// Three libraries are in each half, and every way of calling is in both.
+/// Every way of calling is in both halves.
 pub fn cases(half: Half) -> Vec<Case> {
-    let libraries = LIBRARIES.iter().skip(usize::from(half == Half::Unseen)).step_by(2);
-    let libraries = libraries.take(if half == Half::Quick { 1 } else { LIBRARIES.len() });
+    let libraries = match half {
+        Half::Quick => &LIBRARIES[..1],
+        Half::Seen => &LIBRARIES[..6],
+        Half::Unseen => &LIBRARIES[6..],
+    };
     let mut cases = Vec::new();
     for ((at, library), arch) in
-        libraries.enumerate().flat_map(|it| architectures().map(|arch| (it, arch)))
+        libraries.iter().enumerate().flat_map(|it| architectures().map(|arch| (it, arch)))
     {
         let folder = lab("generated").join(format!("{}-{}", library.0, arch.name));
         if !folder.exists() {
