@@ -3,16 +3,18 @@
 mod builds;
 mod commands;
 mod in_process;
+mod rehearsals;
 
 use std::process::{Command, Stdio};
 use std::time::Instant;
 
-const PARTS: [(&str, fn()); 6] = [
+const PARTS: [(&str, fn()); 7] = [
     ("startup", in_process::startup),
     ("queries", in_process::queries),
     ("build", builds::clean),
     ("fallback", builds::fallback),
     ("audit", commands::audit),
+    ("rehearse", rehearsals::all),
     ("large", commands::large_inputs),
 ];
 

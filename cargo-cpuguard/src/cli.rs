@@ -6,6 +6,7 @@ use std::process::ExitCode;
 use clap::{ColorChoice, Parser};
 
 use crate::commands::Command;
+use crate::rehearsal::native;
 use crate::report;
 
 /// Inspects, audits, rehearses and builds releases for the CPUs that they must run on
@@ -26,19 +27,18 @@ struct Arguments {
 }
 
 pub fn run() -> ExitCode {
+    if std::env::args_os().nth(1).is_some_and(|word| word == native::ENTER) {
+        return native::enter(std::env::args_os().skip(2));
+    }
     // Cargo passes the subcommand's own name first.
     let words =
         std::env::args_os().enumerate().filter(|(at, word)| !(*at == 1 && word == "cpuguard"));
     let arguments = Arguments::parse_from(words.map(|(_, word)| word));
     report::choose_colour(arguments.color);
-    report::print(&arguments.command.run(), arguments.json)
+    report::print(&arguments.command.run(arguments.json), arguments.json)
 }
 
 /// The exit code of a command, with nothing printed.
 pub fn answer<'a>(words: impl IntoIterator<Item = &'a OsStr>) -> u8 {
-    Arguments::parse_from([OsStr::new("")].into_iter().chain(words))
-        .command
-        .run()
-        .answer()
-        .exit_code()
+    Arguments::parse_from([OsStr::new("")].into_iter().chain(words)).command.run(false).exit_code()
 }

@@ -146,17 +146,11 @@ fn findings(
                 Class::Unknown => Answer::of(!options.strict),
                 Class::Dispatched | Class::Unused => Answer::Yes,
             };
+            let at_start = classified.path(used).is_some_and(|path| path.0.runs_at_start());
             findings.push(Finding {
-                class: used.class,
-                owner,
-                features: Features::new(arch, Set::EMPTY),
-                functions: 0,
-                answer,
                 exception,
-                fix: None,
-                at_start: classified.path(used).is_some_and(|path| path.0.runs_at_start()),
-                strings: Vec::new(),
-                examples: Vec::new(),
+                at_start,
+                ..Finding::new(arch, used.class, owner, answer)
             });
             findings.len() - 1
         });

@@ -135,6 +135,26 @@ impl<T> ByClass<T> {
     }
 }
 
+impl Finding {
+    /// With no function yet.
+    pub fn new(arch: Arch, class: Class, owner: Owner, answer: Answer) -> Finding {
+        let features = Features::new(arch, Set::EMPTY);
+        let (functions, exception, fix, at_start, strings, examples) = Default::default();
+        Finding {
+            class,
+            owner,
+            features,
+            functions,
+            exception,
+            fix,
+            at_start,
+            strings,
+            examples,
+            answer,
+        }
+    }
+}
+
 impl Fix {
     pub fn new(arch: Arch, owner: &Owner, features: Set, has_wrong_check: bool) -> Fix {
         let within = match owner {

@@ -26,6 +26,7 @@ mod progress;
 mod reach;
 mod reached;
 mod root;
+pub mod sites;
 mod strings;
 mod trials;
 mod uses;

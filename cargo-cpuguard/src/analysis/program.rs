@@ -27,7 +27,7 @@ pub struct Function {
     pub computes: bool,
     pub probes: bool,
     /// Whether it calls other code by its address, which data very seldom seems to do.
-    calls: bool,
+    pub calls: bool,
     pub returns: bool,
     pub instructions: u32,
     /// Sorted, without repeats.

@@ -1,12 +1,12 @@
 //! Makes runs of the tool take turns. The system ends these locks when their holders die.
 
 use std::fs::File;
-use std::io::{self, Write};
+use std::io;
 use std::path::Path;
 
 use fs4::{FileExt, TryLockError};
 
-use super::terminal::printable;
+use super::terminal::say;
 
 /// Locks `file`, which stands for `folder`, until it is closed.
 pub fn acquire(file: &File, folder: &Path) -> io::Result<()> {
@@ -27,8 +27,4 @@ pub fn acquire(file: &File, folder: &Path) -> io::Result<()> {
 
 pub fn say_waiting(folder: &Path) {
     say(&format!("waiting for another `cargo cpuguard` to finish with {}", folder.display()));
-}
-
-fn say(line: &str) {
-    let _ = writeln!(io::stderr(), "{}", printable(line));
 }

@@ -19,7 +19,7 @@ pub enum Command {
     Inspect(inspect::Arguments),
     /// Check that the machine code, C and assembly included, stays within the baseline
     Audit(audit::Arguments),
-    /// Run the program under QEMU at its baseline, and just below it
+    /// Run a command as a CPU with exactly the baseline would, and list what goes above that
     Rehearse(rehearse::Arguments),
     /// Build one program per baseline, each falling back to the next
     Build(build::Arguments),
@@ -37,12 +37,12 @@ pub enum Report {
 }
 
 impl Command {
-    pub fn run(self) -> Report {
+    pub fn run(self, is_json: bool) -> Report {
         let report = match self {
             Command::Host(arguments) => host::run(arguments).map(Report::Host),
             Command::Inspect(arguments) => inspect::run(arguments).map(Report::Inspect),
             Command::Audit(arguments) => audit::run(arguments).map(Report::Audit),
-            Command::Rehearse(arguments) => rehearse::run(arguments).map(Report::Rehearse),
+            Command::Rehearse(arguments) => rehearse::run(arguments, is_json).map(Report::Rehearse),
             Command::Build(arguments) => build::run(arguments).map(Report::Build),
         };
         report.unwrap_or_else(|error| Report::Error { error: format!("{error:#}") })
@@ -50,15 +50,16 @@ impl Command {
 }
 
 impl Report {
-    pub fn answer(&self) -> Answer {
-        match self {
+    pub fn exit_code(&self) -> u8 {
+        let answer = match self {
             Report::Host(_) => Answer::Yes,
             Report::Inspect(report) if report.is_asked => report.outcome.answer(),
             Report::Inspect(_) => Answer::Yes,
             Report::Audit(report) => report.answer,
-            Report::Rehearse(report) => report.answer,
+            Report::Rehearse(report) => return report.exit_code(),
             Report::Build(report) => AuditedFile::answer(&report.audit),
             Report::Error { .. } => Answer::CannotTell,
-        }
+        };
+        answer.exit_code()
     }
 }

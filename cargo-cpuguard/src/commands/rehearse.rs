@@ -2,7 +2,6 @@
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use cpuguard_build::internal::Settings;
@@ -11,30 +10,26 @@ use serde::{Serialize, Serializer};
 use crate::base::Answer;
 use crate::binary::allowed::AllowedFeatures;
 use crate::project::{self, Purpose};
-use crate::rehearsal::emulator::{Emulator, Run};
-use crate::rehearsal::models::{self, Role};
-use crate::rehearsal::program;
-use crate::rehearsal::trial::{self, Trial};
+use crate::rehearsal::outcome::Streams;
+use crate::rehearsal::plan::{Options, Plan};
+use crate::rehearsal::subject::{Declared, Kind, Subject};
+use crate::rehearsal::trial::Trial;
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// A Linux program to run [default: build the package's]
-    file: Option<PathBuf>,
+    /// A Linux program or script, a command in PATH, a wheel or a .node file [default: build the package's program]
+    program: Option<PathBuf>,
     /// Run the package's tests
-    #[arg(long, conflicts_with = "file")]
+    #[arg(long, conflicts_with = "program")]
     tests: bool,
     /// The CPU that it must work on [default: the manifest's baseline, else the program's record]
     #[arg(long, value_name = "FEATURES")]
     baseline: Option<String>,
-    /// Also run it on these QEMU models
-    #[arg(long, value_name = "MODEL", num_args = 1..)]
-    cpu: Vec<String>,
-    /// The emulator [default: qemu-x86_64 or qemu-aarch64]
-    #[arg(long, value_name = "PROGRAM")]
-    qemu: Option<PathBuf>,
-    /// Stop a run after this long
-    #[arg(long, value_name = "SECONDS", default_value = "600")]
-    timeout: u64,
+    #[command(flatten)]
+    options: Options,
+    /// Serve as Cargo's runner: run all that follows once, keep its exit code, and report on standard error
+    #[arg(long, value_name = "COMMAND", num_args = 1.., allow_hyphen_values = true, conflicts_with_all = ["program", "tests", "cpu"])]
+    runner: Vec<OsString>,
     /// Arguments for the program
     #[arg(last = true)]
     args: Vec<OsString>,
@@ -44,77 +39,82 @@ pub struct Arguments {
 
 #[derive(Serialize)]
 pub struct Report {
-    passed: bool,
-    #[serde(rename = "runs", serialize_with = "serialize_rows")]
+    #[serde(rename = "passed", serialize_with = "Answer::serialize_is_yes")]
+    pub answer: Answer,
+    #[serde(rename = "runs", serialize_with = "serialize_trials")]
     pub programs: Vec<Rehearsed>,
     #[serde(skip)]
-    pub answer: Answer,
+    pub is_detailed: bool,
+    #[serde(skip)]
+    pub is_runner: bool,
 }
 
 pub struct Rehearsed {
     pub name: String,
     pub allowed: AllowedFeatures,
-    pub rows: Vec<Row>,
+    pub trials: Vec<Trial>,
 }
 
-#[derive(Serialize)]
-pub struct Row {
-    program: String,
-    pub cpu: String,
-    qemu_cpu: String,
-    #[serde(flatten)]
-    pub trial: Trial,
+fn serialize_trials<S: Serializer>(all: &[Rehearsed], serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.collect_seq(all.iter().flat_map(|program| &program.trials))
 }
 
-fn serialize_rows<S: Serializer>(programs: &[Rehearsed], serializer: S) -> Result<S::Ok, S::Error> {
-    serializer.collect_seq(programs.iter().flat_map(|program| &program.rows))
+impl Report {
+    /// A runner stands in for its command, unless that went above the baseline.
+    pub fn exit_code(&self) -> u8 {
+        let first = self.programs.iter().flat_map(|program| &program.trials).next();
+        let own = first
+            .and_then(|trial| trial.exit_code.filter(|&code| code != 0 || trial.was_interrupted));
+        let own = own.filter(|_| self.is_runner && self.answer != Answer::No);
+        own.map_or(self.answer.exit_code(), |code| code as u8)
+    }
 }
 
-pub fn run(mut arguments: Arguments) -> Result<Report> {
-    let (project, mut programs) = (std::mem::take(&mut arguments.project), Vec::new());
-    if let Some(file) = &arguments.file {
-        programs.push(rehearse(file, None, &project.settings()?, &arguments)?);
+pub fn run(arguments: Arguments, is_json: bool) -> Result<Report> {
+    let Arguments { mut program, tests, baseline, options, runner, mut args, project } = arguments;
+    if let Some((first, rest)) = runner.split_first() {
+        (program, args) = (Some(first.into()), [rest, &args].concat());
+    }
+    let is_runner = !runner.is_empty();
+    let streams = if is_json && !is_runner { Streams::Aside } else { Streams::Shared };
+    let subject = |path: &Path, settings: Settings| {
+        Subject::new(path, &args, Declared { option: baseline.as_deref(), settings: &settings })
+    };
+    let rehearse = |subject: Subject| {
+        let trials = Plan { options: &options, streams, is_runner }.rehearse(&subject)?;
+        anyhow::Ok(Rehearsed { name: subject.name, allowed: subject.program.allowed, trials })
+    };
+    let mut programs = Vec::new();
+    if let Some(program) = program {
+        programs.push(rehearse(subject(&program, project.settings()?)?)?);
     } else {
         let project = project.open()?;
         let work = project.lock(Purpose::Check)?;
-        let words: &[_] = if arguments.tests { &["test", "--no-run"] } else { &["build"] };
-        let mut cargo = project.cargo(&work, words)?;
-        let mut built = project.build(&mut cargo, arguments.tests)?;
+        let words: &[_] = if tests { &["test", "--no-run"] } else { &["build"] };
+        let mut built = project.build(&mut project.cargo(&work, words)?, tests)?;
         built.retain(|artifact| artifact.is_executable);
         ensure!(!built.is_empty(), "the package builds no program; `--tests` runs its tests");
         ensure!(
-            arguments.tests || built.len() == 1,
+            tests || built.len() == 1,
             "the package builds several programs: choose one with `--bin`"
         );
-        for artifact in &built {
-            let folder = arguments.tests.then_some(artifact.folder.as_path());
-            let settings = project.settings(Some(&artifact.package))?;
-            programs.push(rehearse(&artifact.path, folder, &settings, &arguments)?);
+        for artifact in built {
+            let mut subject = subject(&artifact.path, project.settings(Some(&artifact.package))?)?;
+            subject.kind = if tests { Kind::Test } else { Kind::Built };
+            if tests {
+                subject
+                    .launch
+                    .variables
+                    .push(("CARGO_MANIFEST_DIR", artifact.folder.clone().into()));
+                subject.launch.folder = Some(artifact.folder);
+            }
+            programs.push(rehearse(subject)?);
+            if programs.iter().flat_map(|it| &it.trials).any(|it| it.was_interrupted) {
+                break;
+            }
         }
     }
-    let rows = programs.iter().flat_map(|program| &program.rows);
-    let answer = rows.map(|row| row.trial.answer).max().unwrap_or_default();
-    Ok(Report { passed: answer == Answer::Yes, programs, answer })
-}
-
-fn rehearse(
-    path: &Path,
-    folder: Option<&Path>,
-    settings: &Settings,
-    arguments: &Arguments,
-) -> Result<Rehearsed> {
-    let program = program::read(path, arguments.baseline.as_deref(), settings)?;
-    let timeout = Duration::from_secs(arguments.timeout);
-    let emulator = Emulator::find(program.arch, arguments.qemu.clone(), timeout)?;
-    let name = path.file_name().unwrap_or_default().to_string_lossy().into_owned();
-    let (run, mut rows) = (Run { program: path, arguments: &arguments.args, folder }, Vec::new());
-    for model in models::choose(&emulator, &program.allowed, &arguments.cpu)? {
-        // Tests of a library have no guard, and nobody ships them.
-        if arguments.tests && model.role == Role::Below && !program.is_guarded {
-            continue;
-        }
-        let trial = trial::run(&emulator, &model, run, &program)?;
-        rows.push(Row { program: name.clone(), cpu: model.label, qemu_cpu: model.name, trial });
-    }
-    Ok(Rehearsed { name, allowed: program.allowed, rows })
+    let trials = programs.iter().flat_map(|program| &program.trials);
+    let answer = trials.map(|trial| trial.answer).max().unwrap_or_default();
+    Ok(Report { answer, programs, is_detailed: options.details, is_runner })
 }

@@ -1,7 +1,17 @@
-//! Runs a program on emulated CPUs, and says how each run ended.
+//! Runs a command as older CPUs would, and says how each run ended.
+//!
+//! [`subject`] is what is run, and [`models`] are the CPUs. The two engines, [`native`] and
+//! [`qemu`], each give an [`outcome`]. [`trial`] says what that means, and [`plan`] chooses the runs.
 
-mod crash;
-pub mod emulator;
-pub mod models;
-pub mod program;
+mod cache;
+mod engine;
+mod models;
+mod module;
+pub mod native;
+pub mod outcome;
+mod place;
+pub mod plan;
+mod qemu;
+pub mod subject;
 pub mod trial;
+pub mod violations;

@@ -1,6 +1,8 @@
 //! Unpacks the binaries of a wheel.
 
+use std::fs::File;
 use std::io::{self, Read, Seek, Write};
+use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 
@@ -11,11 +13,30 @@ use super::input::{Input, LARGEST_INPUT, map};
 const LARGEST_EXPANSION: u64 = 200;
 const MOST_PARTS: usize = 100_000;
 
+const TOO_LARGE: &str = "it unpacks to over 4 GiB, or over 200 times its size";
+
+fn room(packed: u64) -> u64 {
+    LARGEST_INPUT.min((packed * LARGEST_EXPANSION).max(64 << 20))
+}
+
+/// Writes all its files into `folder`, and nothing outside that.
+pub fn extract(path: &Path, folder: &Path) -> Result<()> {
+    let file = File::open(path)?;
+    let (room, mut archive) =
+        (room(file.metadata()?.len()), zip::ZipArchive::new(io::BufReader::new(file))?);
+    ensure!(
+        archive.decompressed_size().is_none_or(|size| size <= room.into()),
+        "{}: {TOO_LARGE}",
+        path.display()
+    );
+    archive.extract(folder).with_context(|| format!("cannot unpack {}", path.display()))
+}
+
 /// Members go to unnamed temporary files, so their names never reach the file system.
 pub fn unpack(name: &str, bytes: &[u8]) -> Result<Vec<Input>> {
     let mut archive = zip::ZipArchive::new(io::Cursor::new(bytes))?;
     ensure!(archive.len() <= MOST_PARTS, "it has over {MOST_PARTS} members");
-    let mut room = LARGEST_INPUT.min((bytes.len() as u64 * LARGEST_EXPANSION).max(64 << 20));
+    let mut room = room(bytes.len() as u64);
     let mut inputs = Vec::new();
     for index in 0..archive.len() {
         let mut member = archive.by_index(index)?;
@@ -29,9 +50,7 @@ pub fn unpack(name: &str, bytes: &[u8]) -> Result<Vec<Input>> {
             continue;
         }
         let size = member.size();
-        room = room
-            .checked_sub(size)
-            .context("it unpacks to over 4 GiB, or over 200 times its size")?;
+        room = room.checked_sub(size).context(TOO_LARGE)?;
         let mut copy = io::BufWriter::with_capacity(1 << 20, tempfile::tempfile()?);
         copy.write_all(&start)?;
         io::copy(&mut member.take(size), &mut copy)?;

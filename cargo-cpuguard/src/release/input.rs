@@ -3,7 +3,7 @@
 use std::fs::File;
 use std::io;
 
-use anyhow::Result;
+use anyhow::{Context, Result, ensure};
 use memmap2::Mmap;
 
 use super::binaries::{Binary, binaries};
@@ -22,6 +22,16 @@ pub struct Input {
 }
 
 impl Input {
+    pub fn of_file(name: String, file: &File) -> Result<Input> {
+        ensure!(file.metadata()?.len() <= LARGEST_INPUT, "{name} is over the limit of 4 GiB");
+        let bytes = map(file).with_context(|| format!("cannot read {name}"))?;
+        Ok(Input { name, member: None, is_inner: false, bytes })
+    }
+
+    pub fn bytes(&self) -> &[u8] {
+        &self.bytes
+    }
+
     pub fn binaries(&self) -> Result<Vec<Binary<'_>>> {
         binaries(&self.name, &self.bytes)
     }

@@ -10,10 +10,10 @@ use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 
+pub use archive::extract;
 use archive::unpack;
 pub use binaries::Binary;
 pub use input::Input;
-use input::{LARGEST_INPUT, map};
 
 /// The same as [`open`], with the libraries that the file finds beside itself.
 pub fn open_with_libraries(path: &Path) -> Result<Vec<Input>> {
@@ -27,12 +27,11 @@ pub fn open(path: &Path) -> Result<Vec<Input>> {
     // Opening a named pipe would wait for a writer.
     let metadata = std::fs::metadata(path).with_context(|| format!("cannot open {name}"))?;
     ensure!(metadata.is_file(), "{name} is not a regular file");
-    ensure!(metadata.len() <= LARGEST_INPUT, "{name} is over the limit of 4 GiB");
     let file = File::open(path).with_context(|| format!("cannot open {name}"))?;
-    let bytes = map(&file).with_context(|| format!("cannot read {name}"))?;
-    match bytes.starts_with(b"PK") {
-        true => unpack(&name, &bytes)
+    let input = Input::of_file(name.clone(), &file)?;
+    match input.bytes.starts_with(b"PK") {
+        true => unpack(&name, &input.bytes)
             .with_context(|| format!("{name} is a damaged or oversized archive")),
-        false => Ok(vec![Input { name, member: None, is_inner: false, bytes }]),
+        false => Ok(vec![input]),
     }
 }

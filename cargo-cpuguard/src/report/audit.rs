@@ -97,6 +97,10 @@ fn write_reasons(binary: &AuditedBinary, is_detailed: bool, page: &mut Page) {
             guard.level
         ));
     }
+    write_findings(findings, is_detailed, page);
+}
+
+pub fn write_findings(findings: &[Finding], is_detailed: bool, page: &mut Page) {
     if is_detailed {
         return findings.iter().for_each(|finding| write_finding(finding, true, page));
     }

@@ -24,12 +24,17 @@ pub fn print(report: &Report, as_json: bool) -> ExitCode {
             writeln!(anstream::stderr(), "{} {}", paint(Answer::No, "error:"), lines.join("\n"));
     }
     let output = if as_json { json::of(report) } else { text(report) };
-    match anstream::stdout().write_all(output.as_bytes()) {
+    // A runner's standard output is its command's.
+    let written = match matches!(report, Report::Rehearse(report) if report.is_runner) {
+        true => anstream::stderr().write_all(output.as_bytes()),
+        false => anstream::stdout().write_all(output.as_bytes()),
+    };
+    match written {
         Err(error) if error.kind() != ErrorKind::BrokenPipe => {
             let _ = writeln!(std::io::stderr(), "error: cannot write the answer: {error}");
             Answer::CannotTell.exit_code().into()
         }
-        _ => report.answer().exit_code().into(),
+        _ => report.exit_code().into(),
     }
 }
 

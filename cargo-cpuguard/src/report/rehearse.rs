@@ -1,17 +1,49 @@
 //! The text of `rehearse`.
 
+use super::audit::write_findings;
 use super::page::Page;
-use crate::commands::rehearse::{Rehearsed, Report, Row};
+use crate::base::Answer;
+use crate::commands::rehearse::{Rehearsed, Report};
+use crate::rehearsal::trial::{Ended, Trial};
+
+/// So that the report fits one screen.
+const MOST_FILES: usize = 5;
 
 pub fn write(report: &Report, page: &mut Page) {
-    for Rehearsed { name, allowed, rows } in &report.programs {
+    for Rehearsed { name, allowed, trials } in &report.programs {
+        // Cargo itself says how a test ended.
+        let is_news = |it: &Trial| {
+            it.answer != Answer::Yes && !matches!(it.result, Ended::Failed | Ended::Interrupted)
+        };
+        if report.is_runner && !trials.iter().any(is_news) {
+            continue;
+        }
         page.line(format!(
             "{name}, with the baseline {} from {}:",
             allowed.baseline, allowed.source
         ));
-        for Row { cpu, trial, .. } in rows {
-            let rest = format!("{cpu:26} {}", trial.detail);
-            page.verdict(trial.answer, &format!("  {:14}", trial.result), rest.trim_end());
+        for Trial { cpu, detail, answer, result, .. } in trials {
+            page.verdict(
+                *answer,
+                &format!("  {result:14}"),
+                format!("{cpu:26} {detail}").trim_end(),
+            );
         }
+        let unseen = trials.iter().flat_map(|trial| &trial.not_seen);
+        for unseen in std::collections::BTreeSet::from_iter(unseen) {
+            page.line(format!("  Not seen: {unseen}"));
+        }
+        trials.iter().for_each(|trial| write_violations(trial, report.is_detailed, page));
+    }
+}
+
+fn write_violations(trial: &Trial, is_detailed: bool, page: &mut Page) {
+    let mut files = trial.violations.iter();
+    for file in files.by_ref().take(if is_detailed { usize::MAX } else { MOST_FILES }) {
+        page.line(format!("{}, on {}:", file.file, trial.cpu));
+        write_findings(&file.findings, is_detailed, page);
+    }
+    if let more @ 1.. = files.count() {
+        page.line(format!("...and {more} more files. --details lists every function."));
     }
 }

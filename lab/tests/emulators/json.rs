@@ -85,6 +85,9 @@ fn of_an_audit_that_fails() {
     let project = with_c("json-audited", "-march=x86-64-v3", DOT, "fn main() { dot() }");
     let audit = report(&project, "audit", 1);
     let (binary, finding) = (&audit["files"][0], &audit["files"][0]["findings"][0]);
+    let rehearsed = &report(&project, "rehearse", 1)["runs"][0]["violations"][0];
+    assert_documented("A file with violations", rehearsed);
+    assert_documented("A finding", &rehearsed["findings"][0]);
     assert_documented("`audit`", &audit);
     assert_documented("A binary", binary);
     assert_documented("A finding", finding);

@@ -16,6 +16,8 @@ mod json;
 mod libraries;
 mod loaders;
 mod modules;
+mod native;
+mod native_jobs;
 mod out_dir;
 mod packages;
 mod pairs;

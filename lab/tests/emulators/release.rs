@@ -52,6 +52,7 @@ fn a_chain_of_variants_lands_on_the_right_one() {
             .succeeds()
             .says("Falls back to app-x86-64-v2");
         if suffix.is_empty() {
+            run(&project, "rehearse dist/app --engine qemu").succeeds().says("to app-x86-64-v2\n");
             run(&project, "rehearse dist/app --cpu Opteron_G1")
                 .succeeds()
                 .says("to app-x86-64-v2\n")
@@ -77,10 +78,13 @@ fn rehearsals() {
         .says("ran           x86-64-v3 (baseline)")
         .says("refused       x86-64-v2 (below)")
         .says("ran           EPYC");
-    assert_eq!(run(&project, "rehearse").stdout.replace("rehearsed", "myapp"), shown("cli.md"));
+    assert_eq!(
+        run(&project, "rehearse").stdout.replace("rehearsed", "myapp"),
+        format!("ok\n{}", shown("rehearse.md"))
+    );
     run(&project, "rehearse --baseline x86-64-v2").exits(1).says("needs more than its baseline");
     run(&project, "rehearse --qemu no-such-qemu").exits(2).says("apt install qemu-user");
-    run(&project.clone().cpu("x86-64-v4"), "rehearse")
+    run(&project.clone().cpu("x86-64-v4"), "rehearse --engine qemu")
         .exits(2)
         .says("this QEMU lacks avx512bw")
         .says("refused       x86-64-v3");
@@ -125,7 +129,9 @@ fn a_crash_is_traced_and_a_trap_is_not_the_cpus_fault() {
 
     let project = Project::new("trapped")
         .main("#[cpuguard::main] fn main() { unsafe { std::arch::asm!(\"ud2\") } }");
-    run(&project, "rehearse").exits(2).says("not the CPU's fault: `ud2` in trapped::main");
+    for words in ["rehearse", "rehearse --engine qemu"] {
+        run(&project, words).exits(2).says("not the CPU's fault: `ud2` in trapped::main");
+    }
 }
 
 #[test]
@@ -135,7 +141,8 @@ fn tests_that_compute_wrong_numbers_at_the_baseline_fail() {
         .main(&format!("{HELLO} {test}"))
         .flags("-Ctarget-feature=+lzcnt");
     run(&project, "rehearse --tests --baseline x86-64-v3").succeeds().says("ran ");
-    run(&project, "rehearse --tests --baseline x86-64-v2")
+    run(&project, "rehearse --tests --baseline x86-64-v2").exits(1).says("needs lzcnt: `lzcnt");
+    run(&project, "rehearse --tests --baseline x86-64-v2 --engine qemu")
         .exits(1)
         .says("though it succeeds on the emulator's best CPU");
 }

@@ -28,6 +28,7 @@ pub use convention::Convention;
 pub use instruction::{Code, Flow, Instruction};
 use step::Steps;
 use walk::Walk;
+pub use x86::is_plausible;
 
 /// The features that data often seems to use, when it is read as code.
 pub fn likely_in_data(arch: Arch) -> Set {

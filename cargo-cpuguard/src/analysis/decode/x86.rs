@@ -169,3 +169,29 @@ pub fn describe(image: &Image, address: u64) -> (Instruction, String) {
     formatter.format(&decoder.decoded, &mut text);
     (instruction, text)
 }
+
+/// Whether a compiler or a kernel's author would write it. Data that is read as code soon gives
+/// one that they would not, or runs into bytes that are no instruction.
+pub fn is_plausible(image: &Image, instruction: &Instruction) -> bool {
+    use Mnemonic::*;
+    let bytes = image.bytes(instruction.address);
+    let it = iced_x86::Decoder::new(64, bytes, DecoderOptions::NONE).decode();
+    #[rustfmt::skip]
+    let is_odd = matches!(
+        it.mnemonic(),
+        Clc | Cmc | Stc | Std | Int | Int1 | Iretd | Retf | Enter | Xlatb | Wait | Lahf | Sahf | Popfq
+            | Loope | Loopne | Rcl | Rcr | Lodsb | Lodsd | Scasb | Scasd | Cmpsb
+    );
+    let goes_astray = instruction.flow != Flow::Next
+        && it.op0_kind() == OpKind::NearBranch64
+        && !image.is_code(instruction.target);
+    let is_x87 = (0xd8..=0xdf).contains(&bytes[0]);
+    let has_segment = it.has_segment_prefix() && it.segment_prefix() != Register::FS;
+    !(it.is_invalid()
+        || it.is_privileged()
+        || is_odd
+        || goes_astray
+        || is_x87
+        || has_segment && !instruction.is_padding
+        || bytes.starts_with(&[0, 0]))
+}

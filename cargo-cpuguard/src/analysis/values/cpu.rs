@@ -5,6 +5,7 @@ use cpuguard_rt::feature::{aarch64, x86};
 use cpuguard_rt::{Arch, Set};
 
 use super::value::Value;
+use crate::base::machine::xcr0;
 
 #[derive(Clone, Copy)]
 pub struct Cpu {
@@ -109,10 +110,7 @@ impl Cpu {
     }
 
     pub fn xcr0(self) -> Value {
-        let states =
-            [(x86::AVX, 4), (x86::AVX512F, 0xe0), (x86::AMX_TILE, 0x6_0000), (x86::APXF, 0x8_0000)];
-        let enabled = states.iter().filter(|(feature, _)| self.features.contains(*feature));
-        let bits = enabled.fold(3, |all, (_, bits)| all | bits);
+        let bits = xcr0(self.features).into();
         Value { bits, known: 0xe_00e7, ..Value::ANSWER }.cut(4)
     }
 

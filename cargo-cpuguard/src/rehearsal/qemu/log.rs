@@ -1,26 +1,15 @@
-//! Traces an illegal instruction to its file and function, from QEMU's log.
+//! Reads QEMU's log of system calls and signals, which tells what was loaded and where a fault was.
 
 use std::collections::HashMap;
 use std::fs::File;
 use std::io::{BufRead, BufReader};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
-use cpuguard_rt::Set;
 use object::{Object, ObjectSegment};
 
-use crate::analysis::decode::{Flow, describe};
-use crate::base::UNREAD;
-use crate::binary::image;
-use crate::binary::symbols::Symbols;
-use crate::release;
-
-pub struct Crash {
-    /// An instruction that faults on every CPU, such as `ud2`.
-    pub is_trap: bool,
-    pub features: Set,
-    /// The instruction, its function and its file.
-    pub place: String,
-}
+use crate::rehearsal::outcome::{Fault, Outcome, Unseen};
+use crate::rehearsal::place::{Loaded, Place};
 
 struct Mapping {
     start: u64,
@@ -35,10 +24,10 @@ fn number(text: &str) -> Option<u64> {
         .map_or_else(|| text.parse().ok(), |digits| u64::from_str_radix(digits, 16).ok())
 }
 
-pub fn trace(log: &File, program: &Path) -> Option<Crash> {
+pub fn read(log: &File, program: &Path) -> Outcome {
     let (mut opened, mut mappings, mut start_of_code, mut fault) =
         (HashMap::new(), Vec::new(), None, None);
-    let mut unfinished = String::new();
+    let (mut unfinished, mut outcome) = (String::new(), Outcome::default());
     for line in BufReader::new(log).split(b'\n').map_while(Result::ok) {
         let mut line = String::from_utf8_lossy(&line).into_owned();
         // A table of the memory map comes between an `mmap` and its result.
@@ -57,52 +46,39 @@ pub fn trace(log: &File, program: &Path) -> Option<Crash> {
                 .split_once("si_addr=")
                 .and_then(|(_, rest)| number(rest.split('}').next()?))
                 .or(fault);
+        } else if line.contains(" execve(") {
+            outcome.unseen.insert(Unseen::OtherPrograms);
         } else if let (Some((_, rest)), Some(descriptor)) =
             (call.split_once('"').filter(|(name, _)| name.contains(" open")), result)
         {
-            opened.insert(descriptor, PathBuf::from(rest.rsplit_once('"')?.0));
+            let path = rest.rsplit_once('"').map_or(rest, |it| it.0);
+            outcome.unseen.extend((path == "/proc/cpuinfo").then_some(Unseen::Cpuinfo));
+            opened.insert(descriptor, PathBuf::from(path));
         } else if let (Some((_, rest)), Some(start)) = (call.split_once(" mmap("), result)
-            && let [_, length, _, _, descriptor, offset] =
+            && let [_, Some(length), _, _, descriptor, Some(offset)] =
                 Vec::from_iter(rest.split(',').map(number))[..]
             && let Some(file) = descriptor.and_then(|descriptor| opened.get(&descriptor))
         {
-            mappings.push(Mapping { start, length: length?, file: file.clone(), offset: offset? });
+            mappings.push(Mapping { start, length, file: file.clone(), offset });
         }
     }
-    let fault = fault?;
-    let mapping =
-        mappings.iter().rfind(|mapping| fault.wrapping_sub(mapping.start) < mapping.length);
+    let place = |fault| place(fault, &mappings, program, start_of_code);
+    outcome.fault = fault.map(|fault| place(fault).map_or(Fault::OutsideAnyFile, Fault::At));
+    outcome.loaded = mappings.into_iter().map(|mapping| mapping.file).collect();
+    outcome
+}
+
+fn place(fault: u64, mappings: &[Mapping], program: &Path, start: Option<u64>) -> Option<Place> {
+    let mapping = mappings.iter().rfind(|it| fault.wrapping_sub(it.start) < it.length);
     let path = mapping.map_or(program, |mapping| &mapping.file);
-    let inputs = release::open(path).ok()?;
-    let binaries = inputs.first()?.binaries().ok()?;
-    let file = &binaries.first()?.file;
+    let file = Arc::new(Loaded::new(path.to_owned(), &File::open(path).ok()?).ok()?);
     let address = match mapping {
-        Some(mapping) => file.segments().find_map(|segment| {
-            let within =
-                (fault - mapping.start + mapping.offset).checked_sub(segment.file_range().0)?;
-            (within < segment.file_range().1).then(|| segment.address() + within)
-        })?,
+        Some(mapping) => file.address(fault - mapping.start + mapping.offset)?,
         None => {
-            fault.checked_sub(start_of_code?)?
-                + file.segments().find(|segment| segment.permissions().executable())?.address()
+            let binary = file.binary().ok()?;
+            let code = binary.file.segments().find(|it| it.permissions().executable())?;
+            Some(fault.checked_sub(start?)?).filter(|&it| it < code.size())? + code.address()
         }
     };
-    let image = image::read(file).ok().filter(|image| image.is_code(address))?;
-    let (instruction, text) = describe(&image, address);
-    let function = image
-        .tables
-        .bounds
-        .iter()
-        .find(|bounds| bounds.contains(&address))
-        .map_or(address, |bounds| bounds.start);
-    let place = format!(
-        "`{text}` in {} ({}, {address:#x})",
-        Symbols::new(file).name(function),
-        path.file_name()?.display()
-    );
-    Some(Crash {
-        is_trap: instruction.flow == Flow::Stop,
-        features: instruction.features - UNREAD,
-        place,
-    })
+    Some(Place { file, address })
 }
