@@ -85,7 +85,6 @@ impl Subject {
         } else {
             let is_library = name.split('.').any(|part| part == "so");
             ensure!(!is_library, "{name} is a library: rehearse a command that loads it");
-            ensure!(which::which(&path).is_ok(), "{} is not executable", word.display());
         }
         let program = Program::read(&path, &inputs, declared)?;
         Ok(Subject { name, kind, launch, program, unpacked })

@@ -91,7 +91,7 @@ fn a_grandchild_whose_exit_code_is_ignored() {
         script(&project, text).exits(1).says("in sum (main, ");
     }
     let project = project.file("run", "#!/usr/bin/env sh\n./main \"$@\" || true\n");
-    rehearse(&project, "run").run().exits(2).says("run is not executable");
+    rehearse(&project, "run").run().exits(2).says("/run: Permission denied");
     shell(&project, "chmod +x run");
     rehearse(&project, "run").run().exits(1).says("in sum (main, ");
     rehearse(&project, "run --engine qemu")

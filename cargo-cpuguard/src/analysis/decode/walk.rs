@@ -120,7 +120,8 @@ impl<'a> Walk<'a> {
                         self.read_table(table);
                         (has_hidden_targets, at_last_table) = (true, numbers)
                     }
-                    (Flow::Call, _) => has_hidden_targets = true,
+                    // Go has no landing pads, and its assembly keeps code that nothing leads to.
+                    (Flow::Call, _) => has_hidden_targets |= !self.image.is_go,
                     _ => {}
                 }
                 let is_target =

@@ -45,7 +45,7 @@ pub fn enter(mut words: impl Iterator<Item = OsString>) -> ExitCode {
     let is_ready = install_filter().and_then(|()| raise(Signal::SIGSTOP)).is_ok();
     if let Some(program) = words.next().filter(|_| is_ready) {
         let error = Command::new(&program).args(words).exec();
-        eprintln!("error: cannot run {}: {error}", program.display());
+        eprintln!("cannot run {}: {error}", program.display());
     }
     ExitCode::from(127)
 }

@@ -89,7 +89,7 @@ impl<'a> Tracer<'a> {
             };
             resumed.into_iter().for_each(|how| task.resume(how));
         }
-        ensure!(self.has_started || self.outcome.ending != Ending::Exited(127), "it did not start");
+        ensure!(self.has_started || self.outcome.ending != Ending::Exited(127), "the command did not start");
         let tools = Vec::from_iter(self.build_tools).join(", ");
         self.outcome.unseen.extend((!tools.is_empty()).then_some(Unseen::BuildTools(tools)));
         Ok(self.outcome)
