@@ -5,7 +5,7 @@ use std::process::ExitCode;
 
 use clap::{ColorChoice, Parser};
 
-use crate::commands::Command;
+use crate::commands::{Command, Report};
 use crate::rehearsal::native;
 use crate::report;
 
@@ -35,7 +35,12 @@ pub fn run() -> ExitCode {
         std::env::args_os().enumerate().filter(|(at, word)| !(*at == 1 && word == "cpuguard"));
     let arguments = Arguments::parse_from(words.map(|(_, word)| word));
     report::choose_colour(arguments.color);
-    report::print(&arguments.command.run(arguments.json), arguments.json)
+    let report = arguments.command.run(arguments.json);
+    let code = report::print(&report, arguments.json);
+    if let Report::Rehearse(report) = &report {
+        report.trials().filter_map(|trial| trial.fatal_signal).for_each(native::die_of);
+    }
+    code
 }
 
 /// The exit code of a command, with nothing printed.

@@ -60,11 +60,14 @@ fn serialize_trials<S: Serializer>(all: &[Rehearsed], serializer: S) -> Result<S
 }
 
 impl Report {
+    pub fn trials(&self) -> impl Iterator<Item = &Trial> {
+        self.programs.iter().flat_map(|program| &program.trials)
+    }
+
     /// A runner stands in for its command, unless that went above the baseline.
     pub fn exit_code(&self) -> u8 {
-        let first = self.programs.iter().flat_map(|program| &program.trials).next();
-        let own = first
-            .and_then(|trial| trial.exit_code.filter(|&code| code != 0 || trial.was_interrupted));
+        let first = self.trials().next();
+        let own = first.and_then(|trial| trial.exit_code.filter(|&code| code != 0));
         let own = own.filter(|_| self.is_runner && self.answer != Answer::No);
         own.map_or(self.answer.exit_code(), |code| code as u8)
     }

@@ -45,7 +45,7 @@ impl Engine<'_> {
 
     pub fn best(&self) -> &'static str {
         match self {
-            Engine::Native => "this machine's CPU",
+            Engine::Native => "this machine's CPU, traced alike",
             Engine::Qemu(..) => "the emulator's best CPU",
         }
     }

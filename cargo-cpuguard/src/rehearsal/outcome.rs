@@ -143,7 +143,7 @@ impl fmt::Display for Unseen {
                 format!("{count} binaries that were not loaded, such as {first}")
             }
             Unseen::Tracing(program) => {
-                format!("what {program} would do with ptrace, which a traced process cannot use")
+                format!("{program}'s own use of ptrace, which may need --engine qemu")
             }
             Unseen::LeftRunning(program) => {
                 format!("the rest of {program}, which outlived the command and was stopped")

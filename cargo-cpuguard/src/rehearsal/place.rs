@@ -1,9 +1,9 @@
 //! A place in the code of a file that a run has loaded.
 
-use std::fs::{self, File};
+use std::fs::File;
+use std::io::Write;
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::SystemTime;
 
 use anyhow::{Result, ensure};
 use object::{Object, ObjectSegment};
@@ -17,8 +17,6 @@ pub struct Loaded {
     pub is_guarded: bool,
     /// The offset, the size and the address of each segment.
     segments: Vec<(u64, u64, u64)>,
-    /// When the file was made, and last written.
-    times: [Option<SystemTime>; 2],
 }
 
 #[derive(Clone)]
@@ -28,15 +26,10 @@ pub struct Place {
     pub address: u64,
 }
 
-fn times(metadata: &fs::Metadata) -> [Option<SystemTime>; 2] {
-    [metadata.created().ok(), metadata.modified().ok()]
-}
-
 impl Loaded {
     pub fn new(path: PathBuf, file: &File) -> Result<Loaded> {
         let input = Input::of_file(path.display().to_string(), file)?;
-        let times = times(&file.metadata()?);
-        let mut loaded = Loaded { path, input, is_guarded: false, segments: Vec::new(), times };
+        let mut loaded = Loaded { path, input, is_guarded: false, segments: Vec::new() };
         let binary = loaded.binary()?;
         let segments = binary.file.segments();
         let segments = segments.map(|it| (it.file_range().0, it.file_range().1, it.address()));
@@ -50,10 +43,10 @@ impl Loaded {
         Ok(self.input.binaries()?.remove(0))
     }
 
-    /// Whether it was written over since, so that its bytes can no longer be read.
-    pub fn is_rewritten(&self) -> bool {
-        let now = fs::metadata(&self.path).map(|metadata| times(&metadata));
-        now.is_ok_and(|[made, written]| made == self.times[0] && written != self.times[1])
+    pub fn copy(&self) -> Result<Loaded> {
+        let mut copy = tempfile::tempfile()?;
+        copy.write_all(self.input.bytes())?;
+        Loaded::new(self.path.clone(), &copy)
     }
 
     pub fn name(&self) -> String {

@@ -29,6 +29,9 @@ pub struct Trial {
     pub not_seen: Vec<Unseen>,
     #[serde(skip)]
     pub was_interrupted: bool,
+    /// The signal that interrupted it, if it died of that.
+    #[serde(skip)]
+    pub fatal_signal: Option<i32>,
     /// By all the guards that it loaded.
     #[serde(skip)]
     pub required: Set,
@@ -144,6 +147,9 @@ impl Trier<'_> {
             violations,
             not_seen: outcome.unseen.into_iter().collect(),
             was_interrupted: outcome.interruption.is_some(),
+            fatal_signal: outcome
+                .interruption
+                .filter(|&it| outcome.ending == Ending::Signalled(it)),
             required: outcome.required,
         })
     }
@@ -257,7 +263,7 @@ impl Trier<'_> {
         } else if self.engine.succeeds_on_best(self.subject, self.model, self.conditions)? {
             (Answer::No, result, format!("{how}, though it succeeds on {best}{said}"))
         } else {
-            (Answer::CannotTell, result, format!("{how}, and it fails on {best} too{said}"))
+            (Answer::CannotTell, result, format!("{how}, and it also fails on {best}{said}"))
         })
     }
 }

@@ -51,7 +51,7 @@ struct Names<'a> {
 
 impl<'a> Names<'a> {
     fn new(file: &'a Loaded) -> Option<Names<'a>> {
-        let binary = (!file.is_rewritten()).then(|| file.binary().ok())??;
+        let binary = file.binary().ok()?;
         let mut image = image::read(&binary.file).ok()?;
         let mut functions = std::mem::take(&mut image.tables.bounds);
         functions.sort_unstable_by_key(|function| (function.start, function.end));

@@ -4,7 +4,7 @@ use super::audit::write_findings;
 use super::page::Page;
 use crate::base::Answer;
 use crate::commands::rehearse::{Rehearsed, Report};
-use crate::rehearsal::trial::{Ended, Trial};
+use crate::rehearsal::trial::Trial;
 
 /// So that the report fits one screen.
 const MOST_FILES: usize = 5;
@@ -13,7 +13,8 @@ pub fn write(report: &Report, page: &mut Page) {
     for Rehearsed { name, allowed, trials } in &report.programs {
         // Cargo itself says how a test ended.
         let is_news = |it: &Trial| {
-            it.answer != Answer::Yes && !matches!(it.result, Ended::Failed | Ended::Interrupted)
+            it.answer == Answer::No
+                || it.answer == Answer::CannotTell && it.exit_code.is_none_or(|code| code == 0)
         };
         if report.is_runner && !trials.iter().any(is_news) {
             continue;
@@ -33,7 +34,11 @@ pub fn write(report: &Report, page: &mut Page) {
         for unseen in std::collections::BTreeSet::from_iter(unseen) {
             page.line(format!("  Not seen: {unseen}"));
         }
-        trials.iter().for_each(|trial| write_violations(trial, report.is_detailed, page));
+        // An older CPU mostly repeats what a newer one shows.
+        let violating = trials.iter().filter(|trial| !trial.violations.is_empty());
+        for trial in violating.take(if report.is_detailed { usize::MAX } else { 1 }) {
+            write_violations(trial, report.is_detailed, page);
+        }
     }
 }
 

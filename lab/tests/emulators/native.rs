@@ -201,7 +201,7 @@ fn a_programs_own_check_that_fails_is_the_cpus_doing() {
     rehearse(&project, "main -- always")
         .run()
         .exits(2)
-        .says("exit code 3, and it fails on this machine's CPU too");
+        .says("exit code 3, and it also fails on this machine's CPU");
 }
 
 #[test]
@@ -290,4 +290,28 @@ fn a_second_run_uses_the_cache_and_a_changed_file_does_not() {
     shell(&project, "gcc main.c sum.c -static -o main");
     rehearse(&project, "--runner ./main").run().succeeds();
     assert_eq!(entries().len(), 2);
+}
+
+#[test]
+fn a_file_may_have_any_name_and_be_written_over() {
+    let project = with_main("rewritten", "int main(void) { return sum(v, 90); }", "sum.o");
+    shell(&project, "gcc main.c sum.c -o good; cp good 'go\nod'");
+    for text in [
+        "cp main p; ./p; : > p; rm p",
+        "cp main p; ./p; cp good p; ./p",
+        "touch -r main good; cp -p good p; ./p; cp -p main p; ./p",
+    ] {
+        script(&project, text).exits(1).says("in sum (p, ").says("(1 function)");
+    }
+    script(&project, "./go?od").succeeds();
+}
+
+#[test]
+fn a_file_that_is_made_executable_later() {
+    let main = "int main(int count, char **words) {
+        char *file = mmap(0, 9999, PROT_READ, MAP_PRIVATE, fileno(fopen(\"libsum.so\", \"r\")), 0);
+        mprotect(file, 9999, PROT_READ | PROT_EXEC);
+        return ((int (*)(int *, int))(file + strtol(words[1], 0, 16)))(v, 90); }";
+    let project = with_main("own-loader", main, "");
+    script(&project, "./main $(nm libsum.so | grep ' sum$')").exits(1).says("in sum (libsum.so, ");
 }

@@ -115,3 +115,51 @@ fn no_process_is_left_behind() {
         rehearse(&project, "--timeout 1 sh -- -c").arg(format!("{daemon}; sleep 999")).run();
     comes_to(first_line(&report.exits(2).says("timed out").stdout), " Z");
 }
+
+#[test]
+fn only_its_own_living_processes_are_killed() {
+    let project = Project::new("killed");
+    let text = "for it in $(seq 300); do /bin/true & done; wait; sleep 999 > /dev/null &";
+    let mut strace = project.command("strace");
+    // Without `-f`, it leaves the command to the tool.
+    strace
+        .args(["-e", "trace=kill"])
+        .arg(release_tool())
+        .args(["rehearse", "sh", "--", "-c", text]);
+    strace.run().succeeds().says("SIGKILL) ").omits("ESRCH");
+}
+
+#[test]
+fn an_ignored_signal_interrupts_nothing_and_any_child_inherits_the_breakpoints() {
+    let main = r#"
+        #include <sys/epoll.h>
+        #include <sys/syscall.h>
+        int main(void) {
+            struct epoll_event event;
+            if (!fork()) _exit(usleep(50000));
+            printf("%d", epoll_wait(epoll_create1(0), &event, 1, 300));
+            for (int at = 0; at < 50; at++) {
+                // With CLONE_PARENT.
+                if (!syscall(SYS_clone, 0x8000 | SIGCHLD, 0, 0, 0, 0)) {
+                    asm("cpuid" ::: "rax", "rbx", "rcx", "rdx");
+                    _exit(write(1, ".", 1));
+                }
+            }
+        }"#;
+    let output = rehearse(&with_main("unusual", main, ""), "--runner sh -c")
+        .arg("./main; true")
+        .run()
+        .stdout;
+    assert_eq!((output.replace('.', ""), output.len()), ("0".to_owned(), 51));
+}
+
+#[test]
+fn it_follows_a_command_that_suspends_itself_or_dies_of_an_interrupt() {
+    let (mut tool, _) =
+        start(&Project::new("follows"), "sh -- -c", "echo $$; kill -TSTP $$; read x");
+    comes_to(tool.id(), "T");
+    signal("CONT", &tool.id().to_string());
+    signal("INT", &tool.id().to_string());
+    let _input = tool.stdin.take();
+    assert!(tool.wait().unwrap().to_string().contains("SIGINT"));
+}

@@ -7,7 +7,7 @@
 #[cfg_attr(not(all(target_os = "linux", target_arch = "x86_64")), path = "unsupported.rs")]
 mod platform;
 
-pub use platform::{enter, obstacle, run};
+pub use platform::{die_of, enter, obstacle, run};
 
 /// The first argument of this program when it is to call `enter`.
 pub const ENTER: &str = "--become-the-traced-command";

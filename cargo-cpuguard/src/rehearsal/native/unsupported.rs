@@ -22,3 +22,5 @@ pub fn run(_: &Launch, _: &Model, _: Answers, _: Conditions) -> Result<Outcome> 
 pub fn enter(_: impl Iterator<Item = OsString>) -> ExitCode {
     ExitCode::FAILURE
 }
+
+pub fn die_of(_: i32) {}

@@ -1,6 +1,6 @@
 //! A loaded file, with the places in it that get a breakpoint.
 
-use std::cell::RefCell;
+use std::cell::{OnceCell, RefCell};
 use std::collections::HashMap;
 use std::fs::File;
 use std::ops::Range;
@@ -35,6 +35,7 @@ pub struct Site {
 
 pub struct Code {
     pub file: Arc<Loaded>,
+    copy: OnceCell<Arc<Loaded>>,
     /// By its guards.
     pub required: Set,
     pub has_fallback: bool,
@@ -47,14 +48,14 @@ pub struct Code {
 
 /// The files that have been read, by what tells that one is still the same.
 #[derive(Default)]
-pub struct Files(HashMap<[u64; 5], Rc<Code>>);
+pub struct Files(HashMap<([u64; 3], [i64; 2]), Rc<Code>>);
 
 impl Files {
     /// `link` opens the very file that a task has, even if its path is gone.
     pub fn read(&mut self, link: &Path, model: &Model) -> Result<Rc<Code>> {
         let it = link.metadata()?;
         ensure!(it.is_file(), "it is not a regular file");
-        let stamp = [it.dev(), it.ino(), it.len(), it.mtime() as u64, it.mtime_nsec() as u64];
+        let stamp = ([it.dev(), it.ino(), it.len()], [it.ctime(), it.ctime_nsec()]);
         if let Some(code) = self.0.get(&stamp) {
             return Ok(code.clone());
         }
@@ -80,10 +81,17 @@ impl Code {
             required: records.iter().map(|record| record.required()).collect(),
             has_fallback: records.iter().any(|record| !record.get("fallback").is_empty()),
             file: Arc::new(file),
+            copy: OnceCell::new(),
             sites,
             needs,
             seen: RefCell::default(),
         })
+    }
+
+    /// The file as it is now. Places are named after the run, when it may have been written over.
+    pub fn kept(&self) -> Arc<Loaded> {
+        let copy = || self.file.copy().map_or_else(|_| self.file.clone(), Arc::new);
+        self.copy.get_or_init(copy).clone()
     }
 
     pub fn sites(&self, offsets: Range<u64>) -> &[Site] {

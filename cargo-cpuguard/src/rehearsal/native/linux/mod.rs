@@ -7,6 +7,7 @@
 mod build_tools;
 mod code;
 mod cpu;
+mod maps;
 mod signals;
 mod space;
 mod stack;
@@ -25,6 +26,7 @@ use super::Answers;
 use crate::rehearsal::models::Model;
 use crate::rehearsal::outcome::{Conditions, Ending, Launch, Outcome, Streams, Unseen, tail};
 use signals::Signals;
+pub use signals::die_of;
 pub use start::enter;
 use task::Tasks;
 use tracer::{News, Tracer};
@@ -87,28 +89,27 @@ fn trace(
         let has_timed_out = supervise(tasks, signals, news, timeout);
         let mut outcome = tracer.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))?;
         outcome.ending = if has_timed_out { Ending::TimedOut } else { outcome.ending };
-        outcome.interruption = signals.interruption();
+        outcome.interruption =
+            signals.interruption().filter(|_| outcome.ending != Ending::Exited(0));
         Ok(outcome)
     })
 }
 
 /// Waits for the tracer to finish. Returns whether the command ran out of time.
 fn supervise(tasks: &Tasks, signals: &Signals, news: Receiver<News>, mut left: Duration) -> bool {
-    let (mut is_stopped, mut has_ended, mut has_timed_out) = (false, false, false);
+    let (mut stopped_by, mut has_ended, mut has_timed_out) = (None, false, false);
     loop {
         match news.recv_timeout(TICK) {
-            Ok(News::IsStopped(now)) => is_stopped = now,
+            Ok(News::Suspended(signal)) => stopped_by = signal,
             Ok(News::HasEnded) => {
                 signals.pass_to(None);
-                (left, has_ended, is_stopped) = (GRACE, true, false);
+                (left, has_ended, stopped_by) = (GRACE, true, None);
             }
             // By ticks, so that time in which the job is suspended does not count.
             Err(RecvTimeoutError::Timeout) => left = left.saturating_sub(TICK),
             Err(RecvTimeoutError::Disconnected) => return has_timed_out,
         }
-        if is_stopped {
-            signals.suspend_if_asked();
-        }
+        stopped_by = stopped_by.filter(|&signal| !signals.suspend_along(signal));
         if left.is_zero() {
             has_timed_out |= !has_ended;
             tasks.kill_all();

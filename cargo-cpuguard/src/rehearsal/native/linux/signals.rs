@@ -10,8 +10,10 @@ use nix::unistd::Pid;
 
 use super::task::Task;
 
-const CAUGHT: [Signal; 9] =
-    [SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGTSTP, SIGTTIN, SIGTTOU];
+const CAUGHT: [Signal; 11] = [
+    SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGALRM, SIGUSR1, SIGUSR2, SIGWINCH, SIGTSTP, SIGTTIN,
+    SIGTTOU,
+];
 
 /// The command's first process, or 0.
 static COMMAND: AtomicI32 = AtomicI32::new(0);
@@ -34,7 +36,7 @@ extern "C" fn handle(number: c_int, information: *mut siginfo_t, _: *mut c_void)
     };
     match signal {
         SIGTSTP | SIGTTIN | SIGTTOU => IS_ASKED_TO_SUSPEND.store(true, SeqCst),
-        SIGUSR1 | SIGUSR2 => {}
+        SIGALRM | SIGUSR1 | SIGUSR2 | SIGWINCH => {}
         _ => INTERRUPTION.store(number, SeqCst),
     }
     // SAFETY: with `SA_SIGINFO` the kernel passes a valid pointer.
@@ -78,13 +80,21 @@ impl Signals {
         Some(INTERRUPTION.load(SeqCst)).filter(|&signal| signal != 0)
     }
 
-    /// For when the command is suspended. A shell waits for this process to be so too.
-    pub fn suspend_if_asked(&self) {
-        if IS_ASKED_TO_SUSPEND.swap(false, SeqCst) {
+    /// A shell waits for this process to be suspended when the command is, by `signal`. But whoever
+    /// sends `SIGSTOP` to the command alone will continue it alone. Returns whether it was suspended.
+    pub fn suspend_along(&self, signal: i32) -> bool {
+        let is_of_job = IS_ASKED_TO_SUSPEND.swap(false, SeqCst) || signal != libc::SIGSTOP;
+        if is_of_job {
             let _ = raise(SIGSTOP);
             send(SIGCONT);
         }
+        is_of_job
     }
+}
+
+/// A shell ends its loop only if the command died of the interrupt.
+pub fn die_of(signal: i32) {
+    let _ = (signal == libc::SIGINT).then(|| raise(SIGINT));
 }
 
 impl Drop for Signals {

@@ -30,6 +30,8 @@ pub struct Space {
     pub refusing: Option<Rc<Code>>,
     /// The programs that fell back, and so led to this one.
     pub chain: Vec<PathBuf>,
+    /// How often it has made memory executable that holds no file.
+    pub generated: u32,
     /// Later ones lie over earlier ones.
     mappings: Vec<Mapping>,
 }
@@ -47,7 +49,7 @@ impl Space {
 
     pub fn place(&self, address: u64) -> Option<Place> {
         let mapping = self.mapping(address)?;
-        let file = mapping.code.file.clone();
+        let file = mapping.code.kept();
         Some(Place { address: file.address(mapping.offset_of(address))?, file })
     }
 

@@ -36,7 +36,9 @@ pub fn seize(command: &mut Command) -> Result<Task> {
         | Options::PTRACE_O_TRACESYSGOOD
         | Options::PTRACE_O_TRACEVFORK;
     let seized = ptrace::seize(pid, options).and_then(|()| kill(pid, Signal::SIGCONT));
-    seized.inspect_err(|_| Task(pid).kill_and_reap()).context("ptrace is denied here")?;
+    seized
+        .inspect_err(|_| Task(pid).kill_and_reap())
+        .context("ptrace is denied here, or this process is itself traced")?;
     Ok(Task(pid))
 }
 

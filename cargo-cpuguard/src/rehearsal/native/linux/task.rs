@@ -25,11 +25,13 @@ pub enum Event {
     Killed(i32),
     /// It is about to get this signal.
     Signal(i32),
-    /// A signal has stopped its whole process.
-    Suspended,
+    /// This signal has stopped its whole process.
+    Suspended(i32),
     /// It is new, or no longer suspended.
     Ready,
-    MadeTask,
+    Forked,
+    /// It has made a thread, most likely.
+    Cloned,
     Executed,
     /// At a system call that the filter picked.
     Calls,
@@ -44,7 +46,8 @@ pub enum Resume {
     WhenContinued,
 }
 
-/// Those that are alive, for another thread to kill.
+/// Those that have stopped and not yet ended, for another thread to kill. Only the number of such a
+/// task is sure not to be another process's by now.
 #[derive(Default)]
 pub struct Tasks(Mutex<(HashSet<Task>, bool)>);
 
@@ -60,10 +63,11 @@ fn wait(which: i32, flags: i32) -> nix::Result<Option<(Task, Event)>> {
         (0, signal) if signal == libc::SIGTRAP | 0x80 => Event::Returned,
         (0, signal) => Event::Signal(signal),
         (libc::PTRACE_EVENT_STOP, libc::SIGTRAP) => Event::Ready,
-        (libc::PTRACE_EVENT_STOP, _) => Event::Suspended,
+        (libc::PTRACE_EVENT_STOP, signal) => Event::Suspended(signal),
         (libc::PTRACE_EVENT_EXEC, _) => Event::Executed,
         (libc::PTRACE_EVENT_SECCOMP, _) => Event::Calls,
-        _ => Event::MadeTask,
+        (libc::PTRACE_EVENT_CLONE, _) => Event::Cloned,
+        _ => Event::Forked,
     };
     Ok((pid != 0).then_some((Task(Pid::from_raw(pid)), event)))
 }
@@ -102,6 +106,12 @@ impl Task {
     /// One of its files under `/proc`.
     pub fn path(self, name: &str) -> PathBuf {
         format!("/proc/{}/{name}", self.0).into()
+    }
+
+    /// Only its name is known of a program that may be run and not read.
+    pub fn program(self) -> PathBuf {
+        let name = || std::fs::read_to_string(self.path("comm")).unwrap_or_default();
+        self.path("exe").read_link().unwrap_or_else(|_| name().trim_end().into())
     }
 
     pub fn memory(self) -> io::Result<File> {

@@ -2,9 +2,7 @@
 
 use std::cell::RefCell;
 use std::collections::{BTreeSet, HashMap};
-use std::ffi::OsStr;
 use std::ops::Range;
-use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::rc::Rc;
 use std::sync::mpsc::Sender;
@@ -19,6 +17,7 @@ use nix::unistd::Pid;
 
 use super::code::{Code, Files, Site, real_path};
 use super::cpu::Cpu;
+use super::maps::{self, Listed};
 use super::space::{Mapping, Space};
 use super::task::{Event, Resume, Task, Tasks, next_event};
 use super::{build_tools, stack};
@@ -26,9 +25,14 @@ use crate::rehearsal::models::Model;
 use crate::rehearsal::native::Answers;
 use crate::rehearsal::outcome::{Ending, Fault, Outcome, Unseen, Violation};
 
+/// How often a process may generate code before no file is looked for behind that. JIT compilers
+/// do it all the time, and a list of mappings is slow to get.
+const LOOKUP_BUDGET: u32 = 16;
+
 /// About the command's first process.
 pub enum News {
-    IsStopped(bool),
+    /// By which signal, if it is.
+    Suspended(Option<i32>),
     HasEnded,
 }
 
@@ -37,6 +41,8 @@ pub struct Tracer<'a> {
     has_started: bool,
     tasks: &'a Tasks,
     spaces: HashMap<Task, Rc<RefCell<Space>>>,
+    /// New tasks that have stopped before their makers told of them, and how each is to go on.
+    unclaimed: HashMap<Task, Resume>,
     model: &'a Model,
     /// Without one, the real CPU answers.
     cpu: Option<Cpu>,
@@ -69,6 +75,7 @@ impl<'a> Tracer<'a> {
             has_started: false,
             tasks,
             spaces: HashMap::from([(first, Rc::default())]),
+            unclaimed: HashMap::new(),
             model,
             cpu: (answers == Answers::Model).then(|| Cpu::new(model.features, cores)),
             files: Files::default(),
@@ -84,22 +91,38 @@ impl<'a> Tracer<'a> {
             let resumed = match event {
                 Event::Exited(code) => self.end(task, Ending::Exited(code)),
                 Event::Killed(signal) => self.end(task, Ending::Signalled(signal)),
+                Event::Ready | Event::Suspended(_) => self.stopped(task, event),
                 // A request fails only for a task that has just been killed.
                 event => Some(self.handle(task, event).unwrap_or(Resume::Run(0))),
             };
             resumed.into_iter().for_each(|how| task.resume(how));
         }
-        ensure!(self.has_started || self.outcome.ending != Ending::Exited(127), "the command did not start");
+        ensure!(
+            self.has_started || self.outcome.ending != Ending::Exited(127),
+            "the command did not start"
+        );
         let tools = Vec::from_iter(self.build_tools).join(", ");
         self.outcome.unseen.extend((!tools.is_empty()).then_some(Unseen::BuildTools(tools)));
         Ok(self.outcome)
     }
 
-    fn handle(&mut self, task: Task, event: Event) -> nix::Result<Resume> {
-        let space = self.space(task, None);
-        if task == self.first && matches!(event, Event::Suspended | Event::Ready) {
-            let _ = self.news.send(News::IsStopped(matches!(event, Event::Suspended)));
+    /// Each task's first stop is one of these.
+    fn stopped(&mut self, task: Task, event: Event) -> Option<Resume> {
+        let signal = if let Event::Suspended(signal) = event { Some(signal) } else { None };
+        if task == self.first {
+            let _ = self.news.send(News::Suspended(signal));
         }
+        self.tasks.add(task);
+        let how = if signal.is_some() { Resume::WhenContinued } else { Resume::Run(0) };
+        if !self.spaces.contains_key(&task) {
+            self.unclaimed.insert(task, how);
+            return None;
+        }
+        Some(how)
+    }
+
+    fn handle(&mut self, task: Task, event: Event) -> nix::Result<Resume> {
+        let space = self.spaces.entry(task).or_default().clone();
         match event {
             Event::Signal(libc::SIGTRAP) => return self.trap(task, &space.borrow()),
             Event::Signal(libc::SIGILL) if ptrace::getsiginfo(task.0)?.si_code > 0 => {
@@ -107,16 +130,18 @@ impl<'a> Tracer<'a> {
                 self.fault = Some(place.map_or(Fault::OutsideAnyFile, Fault::At));
                 return Ok(Resume::Run(libc::SIGILL));
             }
-            Event::Signal(signal) => return Ok(Resume::Run(signal)),
-            Event::Suspended => return Ok(Resume::WhenContinued),
-            Event::Calls if space.borrow().is_held => return self.call(task, &space.borrow()),
+            Event::Signal(signal) => {
+                let _ = keep_waiting(task);
+                return Ok(Resume::Run(signal));
+            }
+            Event::Calls if space.borrow().is_held => {
+                return self.call(task, &mut space.borrow_mut());
+            }
             Event::Returned => self.mapped(task, &mut space.borrow_mut())?,
-            Event::MadeTask => {
+            Event::Forked | Event::Cloned => {
                 let new = Task(Pid::from_raw(ptrace::getevent(task.0)? as i32));
-                // It may have been seen already, and even have ended.
-                if new.path("").exists() {
-                    self.space(new, Some(task));
-                }
+                let is_thread = || new.relatives().is_some_and(|[process, _]| process != new);
+                self.adopt(new, &space, matches!(event, Event::Cloned) && is_thread());
             }
             Event::Executed => {
                 // A thread that calls `exec` takes the number of its process.
@@ -133,24 +158,23 @@ impl<'a> Tracer<'a> {
         Ok(Resume::Run(0))
     }
 
-    /// A new task may stop before the one that made it tells of it.
-    fn space(&mut self, task: Task, maker: Option<Task>) -> Rc<RefCell<Space>> {
-        if let Some(space) = self.spaces.get(&task) {
-            return space.clone();
-        }
-        let [process, parent] = task.relatives().unwrap_or([task; 2]);
-        let space = match (self.spaces.get(&process), self.spaces.get(&maker.unwrap_or(parent))) {
-            (Some(shared), _) => shared.clone(),
-            (_, Some(inherited)) => Rc::new(RefCell::new(inherited.borrow().clone())),
-            (None, None) => Rc::default(),
-        };
-        self.tasks.add(task);
-        self.spaces.insert(task, space.clone());
-        space
+    fn adopt(&mut self, new: Task, makers: &Rc<RefCell<Space>>, is_thread: bool) {
+        let space = if is_thread { makers.clone() } else { Rc::new(makers.as_ref().clone()) };
+        self.spaces.insert(new, space);
+        self.unclaimed.remove(&new).into_iter().for_each(|how| new.resume(how));
     }
 
     fn end(&mut self, task: Task, ending: Ending) -> Option<Resume> {
-        let (space, was_cut_off) = (self.spaces.remove(&task)?, self.tasks.remove(task));
+        let was_cut_off = self.tasks.remove(task);
+        self.unclaimed.remove(&task);
+        let space = self.spaces.remove(&task)?;
+        // One that is killed as it forks tells of nothing. Its child is then no longer its own.
+        for orphan in Vec::from_iter(self.unclaimed.keys().copied()) {
+            let relatives = orphan.relatives().into_iter().flatten();
+            if !relatives.into_iter().any(|it| self.spaces.contains_key(&it)) {
+                self.adopt(orphan, &space, false);
+            }
+        }
         let (space, outcome) = (space.borrow(), &mut self.outcome);
         if let (Some(code), Ending::Exited(EXIT_CODE)) = (&space.refusing, ending) {
             outcome.refusal = Some(self.model.missing(code.required));
@@ -168,7 +192,7 @@ impl<'a> Tracer<'a> {
 
     fn executed(&mut self, task: Task, former: &Space) -> Space {
         let mut space = Space::default();
-        space.program = real_path(&task.path("exe"));
+        space.program = task.program();
         if former.refusing.as_ref().is_some_and(|code| code.has_fallback) {
             space.chain = former.chain.iter().chain([&former.program]).cloned().collect();
             self.outcome.fallback = Some(space.program.clone());
@@ -180,36 +204,57 @@ impl<'a> Tracer<'a> {
         self.build_tools.extend(tool);
         space.is_held = tool.is_none();
         if space.is_held {
-            let result = self.load_program(task, &mut space);
-            self.note_failure(task, &space.program, result);
+            // The kernel has mapped the program and its loader.
+            self.load_listed(task, &mut space, |it| it.is_executable);
         }
         space
     }
 
-    /// The kernel has mapped the program and its loader.
-    fn load_program(&mut self, task: Task, space: &mut Space) -> Result<()> {
-        let maps = std::fs::read(task.path("maps"))?;
-        for (addresses, offset, path) in maps.split(|&it| it == b'\n').filter_map(executable_file) {
-            let is_program = path == space.program;
-            let link = if is_program { task.path("exe") } else { path.to_owned() };
-            let code = self.load(task, space, &link, addresses, offset)?;
-            let refuses = !self.model.missing(code.required).is_empty();
-            if is_program && refuses {
-                space.refusing = Some(code);
-            }
+    /// Loads those of a task's mappings of files that are `wanted`. Returns whether there are any.
+    fn load_listed(
+        &mut self,
+        task: Task,
+        space: &mut Space,
+        wanted: impl Fn(&Listed) -> bool,
+    ) -> bool {
+        let listed = maps::read(task).map(|all| Vec::from_iter(all.into_iter().filter(wanted)));
+        let listed = listed.unwrap_or_else(|error| {
+            self.note_failure(task, &space.program, Err(error.into()));
+            Vec::new()
+        });
+        for Listed { addresses, offset, link, .. } in &listed {
+            let result = self.load(task, space, link, addresses.clone(), *offset).map(|code| {
+                let refuses = !self.model.missing(code.required).is_empty();
+                if refuses && *link == task.path("exe") {
+                    space.refusing = Some(code);
+                }
+            });
+            self.note_failure(task, link, result);
         }
-        Ok(())
+        !listed.is_empty()
     }
 
-    fn call(&mut self, task: Task, space: &Space) -> nix::Result<Resume> {
+    fn call(&mut self, task: Task, space: &mut Space) -> nix::Result<Resume> {
         let it = ptrace::getregs(task.0)?;
         let is_private_file = it.r10 as i32 & (libc::MAP_SHARED | libc::MAP_ANONYMOUS) == 0;
-        match it.orig_rax as i64 {
+        let is_generated = match it.orig_rax as i64 {
             libc::SYS_mmap if is_private_file => return Ok(Resume::UntilReturn),
-            libc::SYS_ptrace => self.outcome.unseen.insert(Unseen::Tracing(space.name())),
+            libc::SYS_mmap => true,
+            libc::SYS_ptrace => {
+                self.outcome.unseen.insert(Unseen::Tracing(space.name()));
+                false
+            }
             _ if space.mapping(it.rdi).is_some() => false,
-            _ => self.outcome.unseen.insert(Unseen::GeneratedCode(space.name())),
+            // A loader of the program's own may map a file first, and make it executable then.
+            _ if space.generated < LOOKUP_BUDGET => {
+                !self.load_listed(task, space, |listed| listed.addresses.contains(&it.rdi))
+            }
+            _ => true,
         };
+        if is_generated {
+            space.generated += 1;
+            self.outcome.unseen.insert(Unseen::GeneratedCode(space.name()));
+        }
         Ok(Resume::Run(0))
     }
 
@@ -306,14 +351,14 @@ impl<'a> Tracer<'a> {
     }
 }
 
-/// The addresses, the offset and the path in a line of `/proc/PID/maps`.
-fn executable_file(line: &[u8]) -> Option<(Range<u64>, u64, &Path)> {
-    let (fields, path) = line.split_at(line.iter().position(|&it| it == b'/')?);
-    let mut fields = str::from_utf8(fields).ok()?.split([' ', '-']);
-    let mut number = || u64::from_str_radix(fields.next()?, 16).ok();
-    let addresses = number()?..number()?;
-    let (permissions, rest) = line[line.iter().position(|&it| it == b' ')? + 1..].split_at(5);
-    let offset = str::from_utf8(rest.split(|&it| it == b' ').next()?).ok()?;
-    let offset = u64::from_str_radix(offset, 16).ok()?;
-    (permissions[2] == b'x').then(|| (addresses, offset, Path::new(OsStr::from_bytes(path))))
+/// A traced task is woken even by a signal that it ignores, and calls such as `epoll_wait` then fail.
+/// This has the kernel repeat the call, unless a handler runs.
+fn keep_waiting(task: Task) -> nix::Result<()> {
+    const ERESTARTNOHAND: i64 = 514;
+    let it = ptrace::getregs(task.0)?;
+    let is_repeatable = it.orig_rax as i64 >= 0 && it.orig_rax != libc::SYS_close as u64;
+    match is_repeatable && it.rax as i64 == -i64::from(libc::EINTR) {
+        true => ptrace::setregs(task.0, user_regs_struct { rax: -ERESTARTNOHAND as u64, ..it }),
+        false => Ok(()),
+    }
 }
