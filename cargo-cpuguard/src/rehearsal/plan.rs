@@ -140,7 +140,7 @@ fn has_something_to_show(subject: &Subject, below: &Model, required: Set) -> boo
     }
 }
 
-/// Whether its own code needs more than the model has. An interpreter's does not.
+/// Whether its own code needs more than the model has.
 fn lacks_guard(subject: &Subject, model: &Model) -> Result<bool> {
     let inputs = release::open(&subject.launch.program)?;
     let level = as_level(model.arch, model.features, Set::EMPTY);

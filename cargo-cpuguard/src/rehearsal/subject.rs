@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail, ensure};
 use cpuguard_build::internal::{Baseline, Settings};
 use cpuguard_rt::{Arch, Set};
+use object::{Object, ObjectSymbol};
 use tempfile::TempDir;
 
 use super::module;
@@ -87,8 +88,21 @@ impl Subject {
             ensure!(!is_library, "{name} is a library: rehearse a command that loads it");
         }
         let program = Program::read(&path, &inputs, declared)?;
+        if !program.is_guarded && hosts_modules(&inputs) {
+            kind = Kind::Command;
+        }
         Ok(Subject { name, kind, launch, program, unpacked })
     }
+}
+
+/// An interpreter exports all that it has, for the modules that it loads.
+fn hosts_modules(inputs: &[Input]) -> bool {
+    let mut binaries = inputs.iter().flat_map(|input| input.binaries().unwrap_or_default());
+    binaries.any(|it| {
+        it.file
+            .dynamic_symbols()
+            .any(|symbol| symbol.name() == Ok("_start") && symbol.is_definition())
+    })
 }
 
 /// The program that a script's `#!` line comes down to. QEMU runs no scripts, nor what `env` starts.

@@ -119,13 +119,13 @@ fn no_process_is_left_behind() {
 #[test]
 fn only_its_own_living_processes_are_killed() {
     let project = Project::new("killed");
-    let text = "for it in $(seq 300); do /bin/true & done; wait; sleep 999 > /dev/null &";
+    let text = "for _ in 1 2 3 4; do (for _ in $(seq 200); do it=$(:); done) & done; wait; sleep 999 > /dev/null &";
     let mut strace = project.command("strace");
     // Without `-f`, it leaves the command to the tool.
     strace
         .args(["-e", "trace=kill"])
         .arg(release_tool())
-        .args(["rehearse", "sh", "--", "-c", text]);
+        .args(["rehearse", "bash", "--", "-c", text]);
     strace.run().succeeds().says("SIGKILL) ").omits("ESRCH");
 }
 
