@@ -139,24 +139,26 @@ fn a_flag_is_presumed_only_in_a_component_that_asks() {
         class(&format!("fn main; call create; {choice}; {asker}; fn pad; ret; init main")),
         Unknown
     );
-    let apart = format!("export start; fn start; rust; call create; {choice}; {asker}");
-    assert_eq!(class(&apart), Required);
-    assert_eq!(
-        class(&format!("{asker}; export start; fn start; rust; call create; {choice}")),
-        Unknown
-    );
+    let in_rust =
+        |text: String| verdict_on(V2, &format!("{text}; fn kernel; rust; use avx2; ret")).0;
+    let start = format!("export start; fn start; rust; call create; {choice}");
+    assert_eq!(in_rust(format!("{start}; {asker}")), Required);
+    assert_eq!(in_rust(format!("{}; {start}", asker.replacen(';', "; rust;", 1))), Unknown);
 }
 
 #[test]
-fn no_flag_in_rust_excuses_a_native_library() {
-    let program = |callee: &str| {
+fn a_flag_in_rust_excuses_only_a_choice_among_native_kernels() {
+    let program = |callee: &str, other: &str| {
         let text = format!(
-            "export start; fn start; rust; {AVX2}; setne r0; load8 r6 r7; store r0 r6 40; {OPTION}; {CALL_IF_SET}
-             fn kernel; use avx2; {callee}; ret"
+            "export start; fn start; rust; {AVX2}; setne r0; load8 r6 r7; store r0 r6 40
+             {OPTION}; jeq lesser; call kernel; ret; lesser:; {OPTION}; jeq skip; call other; skip:; ret
+             fn kernel; use avx2; {callee}; ret; fn other; {other}; {} ret",
+            "mov r0 0;".repeat(6)
         );
         verdict_on(V2, &text).0
     };
-    assert_eq!([program("call malloc"), program("")], [Required, Unknown]);
+    assert_eq!(program("", "use avx"), Unknown);
+    assert_eq!([program("call malloc", "use avx"), program("", "")], [Required; 2]);
 }
 
 #[test]

@@ -72,6 +72,8 @@ table! {
         ZKSED "zksed", Used, one(HWPROBE, 14, since(6, 8));
         ZKSH "zksh", Used, one(HWPROBE, 15, since(6, 8));
         ZKT "zkt", Incidental, one(HWPROBE, 16, since(6, 8));
+        // A part of `m`, which Linux needs.
+        ZMMUL "zmmul", Invisible, Probe::NONE;
         ZTSO "ztso", Used, one(HWPROBE, 33, since(6, 8));
         ZVBB "zvbb", Used, one(HWPROBE, 17, since(6, 8)) => ZVKB;
         ZVBC "zvbc", Used, one(HWPROBE, 18, since(6, 8)) => ZVE64X;
@@ -112,7 +114,7 @@ table! {
         ZVL8192B "zvl8192b", Used, one(VECTOR_LENGTH, 13, ALWAYS) => ZVL4096B;
     }
     levels {
-        RV64GC "rv64gc" "rva20u64" = A C D F M ZAAMO ZALRSC ZCA ZICSR ZIFENCEI;
+        RV64GC "rv64gc" "rva20u64" = A C D F M ZAAMO ZALRSC ZCA ZICSR ZIFENCEI ZMMUL;
         RVA22 "rva22u64" "rva22" = RV64GC B ZA64RS ZA128RS ZBA ZBB ZBS ZFHMIN ZIC64B ZICBOM ZICBOP
             ZICBOZ ZICCAMOA ZICCIF ZICCLSM ZICCRSE ZICNTR ZIHINTPAUSE ZIHPM ZKT;
         RVA23 "rva23u64" "rva23" = RVA22 SUPM V ZAWRS ZCB ZCMOP ZFA ZICOND ZIHINTNTL ZIMOP ZVBB

@@ -49,6 +49,7 @@ table! {
         AVXVNNIINT8 "avxvnniint8", Used, bit(Structured1, EDX, 4, Avx) => AVX2, is Unlisted;
         BMI1 "bmi1" "bmi", Used, bit(Structured, EBX, 3, Any), is Fast;
         BMI2 "bmi2", Used, bit(Structured, EBX, 8, Any), is Fast;
+        CLFLUSHOPT "clflushopt", Incidental, bit(Structured, EBX, 23, Any);
         CMPXCHG16B "cmpxchg16b" "cx16", Used, bit(Basic, ECX, 13, Any),
             is LongModeOnly, c "__GCC_HAVE_SYNC_COMPARE_AND_SWAP_16";
         ERMSB "ermsb" "erms", Invisible, bit(Structured, EBX, 9, Any);

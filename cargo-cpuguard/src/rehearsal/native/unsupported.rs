@@ -5,8 +5,8 @@ use std::process::ExitCode;
 
 use anyhow::{Result, bail};
 
-use super::Answers;
 use crate::rehearsal::models::Model;
+use crate::rehearsal::native::request::Answers;
 use crate::rehearsal::outcome::{Conditions, Launch, Outcome};
 
 const REASON: &str = "it needs x86-64 Linux";

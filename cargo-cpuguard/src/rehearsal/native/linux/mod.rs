@@ -22,8 +22,8 @@ use std::time::Duration;
 use anyhow::Result;
 use nix::sys::inotify::{AddWatchFlags, InitFlags, Inotify};
 
-use super::Answers;
 use crate::rehearsal::models::Model;
+use crate::rehearsal::native::request::Answers;
 use crate::rehearsal::outcome::{Conditions, Ending, Launch, Outcome, Streams, Unseen, tail};
 use signals::Signals;
 pub use signals::die_of;

@@ -13,7 +13,7 @@ use nix::sys::wait::{WaitPidFlag, WaitStatus, waitpid};
 use nix::unistd::Pid;
 
 use super::task::Task;
-use crate::rehearsal::native::ENTER;
+use crate::rehearsal::native::request::ENTER;
 
 /// This program, about to become another. That and its arguments are still to be added.
 pub fn entering() -> Result<Command> {

@@ -22,7 +22,7 @@ use super::space::{Mapping, Space};
 use super::task::{Event, Resume, Task, Tasks, next_event};
 use super::{build_tools, stack};
 use crate::rehearsal::models::Model;
-use crate::rehearsal::native::Answers;
+use crate::rehearsal::native::request::Answers;
 use crate::rehearsal::outcome::{Ending, Fault, Outcome, Unseen, Violation};
 
 /// How often a process may generate code before no file is looked for behind that. JIT compilers
