@@ -9,8 +9,14 @@ use crate::platform::{Platform, variable};
 
 /// The user's flags that locate the standard library, or that every object of a program must
 /// share. No other flag may reach the core, nor may a wrapper, which could add some.
-const FORWARDED: [&str; 5] =
-    ["--sysroot", "-Ccode-model", "-Zbranch-protection", "-Zcf-protection", "-Zfixed-x18"];
+const FORWARDED: [&str; 6] = [
+    "--sysroot",
+    "-Ccode-model",
+    "-Cunsafe-allow-abi-mismatch",
+    "-Zbranch-protection",
+    "-Zcf-protection",
+    "-Zfixed-x18",
+];
 
 /// Without `link`, rustc leaves `core` out of the object.
 const CORE: [&str; 7] = [

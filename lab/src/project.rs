@@ -164,7 +164,9 @@ impl Project {
             command.env_remove(name);
         }
         if let Some(bin) = self.toolchain.as_ref().map(|sysroot| sysroot.join("bin")) {
+            // rustup's path would have it load another toolchain's compiler, and use that sysroot.
             command
+                .env_remove("LD_LIBRARY_PATH")
                 .env("RUSTC", bin.join("rustc"))
                 .env("RUSTDOC", bin.join("rustdoc"))
                 .env("CARGO", bin.join("cargo"));

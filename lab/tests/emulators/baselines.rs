@@ -207,13 +207,10 @@ fn build_scripts_on_a_lesser_builder_survive_or_say_to_pass_target() {
     let project = Project::new("lesser").cpu("x86-64-v4").env("CARGO_PROFILE_DEV_DEBUG", "false");
     // On a builder without AVX-512 this may itself stop, with the same advice.
     let built = project.bare_cargo().arg("check").run();
-    let folders = std::fs::read_dir(project.folder.join("target/debug/build")).unwrap().flatten();
-    let scripts =
-        folders.filter(|folder| folder.file_name().to_string_lossy().starts_with("cpuguard-"));
-    let scripts = scripts.flat_map(|folder| {
-        ["build", "main"].map(|name| folder.path().join(format!("build-script-{name}")))
-    });
-    let scripts: Vec<_> = scripts.filter(|script| script.exists()).collect();
+    let pattern =
+        ["target/debug/build", "-path", "*/build/cpuguard*/out/build_script_*", "-executable"];
+    let found = project.command("find").args(pattern).run();
+    let scripts = Vec::from_iter(found.stdout.lines().map(|script| project.folder.join(script)));
     assert!(!scripts.is_empty(), "{built:?}");
     for script in scripts {
         let mut command = qemu("x86_64", "Nehalem", script);

@@ -235,7 +235,11 @@ fn the_core_is_portable_on_every_platform() {
 #[test]
 fn branch_protection_markings_survive() {
     for (target, flag, marking) in [
-        (AARCH64, "-Zbranch-protection=bti,pac-ret", "BTI, PAC"),
+        (
+            AARCH64,
+            "-Zbranch-protection=bti,pac-ret -Cunsafe-allow-abi-mismatch=branch-protection",
+            "BTI, PAC",
+        ),
         ("x86_64-unknown-linux-gnu", "-Zcf-protection=full", "IBT, SHSTK"),
     ] {
         for object in objects("protected", target, flag) {

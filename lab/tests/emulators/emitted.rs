@@ -90,6 +90,11 @@ fn on_x86_64() {
         if listing.contains("%r16") || allowed.meets(x86::AVX10_2) {
             return BTreeSet::from_iter((!allowed.meets(x86::APXF)).then(|| "APX".to_owned()));
         }
+        // Nor Zen 6's `vbitrevb`, which rustc has no name for. No older CPU has both of these.
+        if listing.contains("vbitrevb") {
+            let is_zen_6 = allowed.contains(x86::SSE4A | x86::AVX512FP16);
+            return BTreeSet::from_iter((!is_zen_6).then(|| "AVX512_BMM".to_owned()));
+        }
         for section in file.sections().filter(|section| section.kind() == SectionKind::Text) {
             for instruction in iced_x86::Decoder::new(64, section.data().unwrap(), 0) {
                 assert!(!instruction.is_invalid(), "{listing}");

@@ -185,7 +185,7 @@ fn someone_elses_library_keeps_its_constructors() {
     let project = inside("'cdylib', 'staticlib'").target(MINGW).cpu("x86-64-v2");
     project.cargo("build").succeeds();
     for archive in ["out/libinside.a", whole] {
-        let system = "-s -static-libgcc -lws2_32 -luserenv -lntdll -ldbghelp";
+        let system = "-s -static-libgcc -lws2_32 -luserenv -lntdll -ldbghelp -lsynchronization";
         let program = link(&project, "x86_64-w64-mingw32-gcc", "theirs.dll", archive, system);
         wine(&program).run().prints("1 1");
         assert_eq!(

@@ -145,7 +145,7 @@ fn node_in_a_hardened_host() {
     let twice = "ERR_UNSUPPORTED_CPU true\n".repeat(2);
     let at = |level| {
         let mut node = project.command(lab("tools/bin/node"));
-        node.args(["--jitless", "--no-expose-wasm", "-e", script]);
+        node.args(["--jitless", "-e", script]);
         node.env("LEVEL", level).env("CPUGUARD_SIMULATE", "x86-64").run()
     };
     at("1").prints(twice.trim_end());

@@ -27,7 +27,9 @@ fn comes_to(pid: u32, states: &str) {
 
 /// Starts a script as a job of its own, and reads the process number that it prints first.
 fn start(project: &Project, words: &str, text: &str) -> (Child, u32) {
-    let mut command = rehearse(project, words);
+    // A shell has its background jobs ignore interrupts, and this test may be one.
+    let (mut command, tool) = (project.command("env"), rehearse(project, words));
+    command.arg("--default-signal").arg(tool.get_program()).args(tool.get_args());
     command.arg(text).process_group(0).stdin(Stdio::piped()).stdout(Stdio::piped());
     let (mut tool, mut line) = (command.spawn().unwrap(), String::new());
     BufReader::new(tool.stdout.as_mut().unwrap()).read_line(&mut line).unwrap();

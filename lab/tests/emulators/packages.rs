@@ -77,7 +77,9 @@ fn from_packages_and_from_git() {
             listing.succeeds().stdout.lines().map(|line| line.split_once('/').unwrap().1),
         );
         assert!(
-            files.iter().all(|file| file.ends_with(".rs") || expected.contains(file))
+            files.iter().all(|file| file.ends_with(".rs")
+                || file.ends_with("/load_wheel.py")
+                || expected.contains(file))
                 && expected[4..].iter().all(|file| files.contains(file)),
             "{files:?}"
         );

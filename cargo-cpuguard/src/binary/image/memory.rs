@@ -64,8 +64,7 @@ pub struct Image<'a> {
 
 impl<'a> Image<'a> {
     pub fn new(arch: Arch, is_windows: bool, sections: Vec<Section<'a>>) -> Image<'a> {
-        let is_go = sections.iter().any(|section| super::go::starts_section(section.bytes));
-        let (tables, slots, constants) = Default::default();
+        let (is_go, tables, slots, constants) = Default::default();
         Image { arch, is_windows, is_go, sections, tables, slots, constants }
     }
 

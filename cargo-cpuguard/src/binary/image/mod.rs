@@ -33,7 +33,8 @@ pub fn read<'a>(file: &File<'a>) -> Result<Image<'a>> {
         file.kind() != ObjectKind::Relocatable,
         "it is not linked yet: give the program or shared library that it goes into"
     );
-    let image = Image::new(arch, file.format() == BinaryFormat::Pe, sections(file)?);
+    let mut image = Image::new(arch, file.format() == BinaryFormat::Pe, sections(file)?);
+    image.is_go = image.sections.iter().any(|section| go::starts_section(section.bytes));
     let tables = match file {
         File::Elf64(elf) => elf::read(elf, &image),
         File::Pe64(pe) => pe::read(pe, &image),
