@@ -8,7 +8,9 @@ mod engine;
 mod models;
 mod module;
 pub mod native;
+#[allow(dead_code, reason = "only the native engine uses all of it")]
 pub mod outcome;
+#[allow(dead_code, reason = "only the native engine uses all of it")]
 mod place;
 pub mod plan;
 mod qemu;
