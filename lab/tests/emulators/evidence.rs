@@ -190,7 +190,9 @@ fn strict_passes_an_ordinary_program() {
 fn agrees_with_nehalem(main: &str, link: &str, crashes: bool) -> Outcome {
     let main =
         format!("int sum(int *, int), v[99]; int plain(int *v, int n) {{ return 0; }}\n{main}");
-    let project = Project::new("agrees").file("sum.c", SUM).file("main.c", &main);
+    // Tests run at the same time, and each needs a folder of its own.
+    let name = std::thread::current().name().unwrap().replace("::", "-");
+    let project = Project::new(&name).file("sum.c", SUM).file("main.c", &main);
     shell(&project, &format!("gcc -O3 -mavx2 -fPIC -c sum.c; {link}"));
     let run = on("Nehalem", project.folder.join("main"));
     if crashes {
