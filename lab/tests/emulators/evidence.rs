@@ -131,7 +131,7 @@ fn a_releases_files_are_read_together() {
 fn what_runs_at_start_up_comes_first() {
     let early = "int all[99]; __attribute__((constructor)) static void early(void) { for (int n = 1; n < all[0]; n++) all[n] *= 7; }";
     let many = String::from_iter((0..9).map(|at| SUM.replace("sum", &format!("a_sum{at}"))));
-    let project = Project::new("early").file("many.c", &format!("{many} {early}"));
+    let project = Project::new("start-up").file("many.c", &format!("{many} {early}"));
     shell(&project, "gcc -O3 -mavx2 -fno-ipa-icf -shared -fPIC many.c -o many.so");
     let report = audit(&project, "many.so").exits(1).stdout.clone();
     assert!(report.find("path: initialiser").unwrap() < report.find("path: export").unwrap());

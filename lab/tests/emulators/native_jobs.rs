@@ -120,7 +120,7 @@ fn no_process_is_left_behind() {
 
 #[test]
 fn only_its_own_living_processes_are_killed() {
-    let project = Project::new("spared");
+    let project = Project::new("only-its-own");
     let text = "for _ in 1 2 3 4; do (for _ in $(seq 200); do it=$(:); done) & done; wait; sleep 999 > /dev/null &";
     let mut strace = project.command("strace");
     // Without `-f`, it leaves the command to the tool.
