@@ -16,7 +16,7 @@ use super::values::Told;
 use crate::binary::allowed::AllowedFeatures;
 use crate::binary::image::{self, architecture};
 use crate::binary::records;
-use crate::release::{Binary, Input};
+use crate::release::Input;
 
 type Names = HashSet<Vec<u8>>;
 
@@ -71,7 +71,7 @@ struct Release<'a> {
 impl<'a> Release<'a> {
     fn new(subjects: &'a [Subject<'a>]) -> Release<'a> {
         let of = |subject: &Subject| {
-            if subjects.len() > 1 { imports(subject.binary) } else { Names::new() }
+            if subjects.len() > 1 { subject.binary.imports().collect() } else { Names::new() }
         };
         let imports = Vec::from_iter(subjects.iter().map(of));
         Release { subjects, imported: imports.iter().flatten().cloned().collect(), imports }
@@ -89,7 +89,7 @@ impl<'a> Release<'a> {
         let mut providers = HashMap::new();
         for (at, subject) in self.subjects.iter().enumerate().filter(|_| !self.imported.is_empty())
         {
-            let exports = exports(subject.binary).filter(|name| self.imported.contains(name));
+            let exports = subject.binary.exports().filter(|name| self.imported.contains(name));
             providers.extend(exports.map(|name| (name, at)));
         }
         let all = HashSet::<usize>::from_iter(providers.values().copied());
@@ -165,20 +165,4 @@ fn without_extensions(path: &str) -> String {
     let name = path.rfind('/').map_or(0, |at| at + 1);
     path[..path[name..].find('.').filter(|&at| at > 0).map_or(path.len(), |at| name + at)]
         .to_owned()
-}
-
-/// Mach-O puts an underscore before each name.
-fn plain(binary: &Binary, name: &[u8]) -> Vec<u8> {
-    let is_macho = binary.file.format() == object::BinaryFormat::MachO;
-    name.strip_prefix(b"_").filter(|_| is_macho).unwrap_or(name).to_vec()
-}
-
-fn imports(binary: &Binary) -> Names {
-    let imports = binary.file.imports().into_iter().flatten().map_while(Result::ok);
-    imports.filter_map(|import| Some(plain(binary, import.name().into_name()?))).collect()
-}
-
-fn exports(binary: &Binary) -> impl Iterator<Item = Vec<u8>> {
-    let exports = binary.file.exports().into_iter().flatten().map_while(Result::ok);
-    exports.filter_map(|export| Some(plain(binary, &export.into_name().into_name()?)))
 }

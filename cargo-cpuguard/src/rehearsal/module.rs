@@ -5,18 +5,22 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, ensure};
-use object::Object;
 use tempfile::TempDir;
 
 use super::outcome::Launch;
 use crate::release::{self, Input};
+
+/// A version may follow the `.so`.
+pub fn is_library_name(name: &str) -> bool {
+    name.split('.').any(|part| part == "so")
+}
 
 /// Also gives the paths of its libraries.
 pub fn unpack_wheel(wheel: &Path, inputs: &[Input]) -> Result<(TempDir, Vec<PathBuf>)> {
     let folder = tempfile::tempdir_in(std::env::temp_dir().canonicalize()?)?;
     release::extract(wheel, folder.path())?;
     let members = inputs.iter().filter_map(|input| input.member.as_deref());
-    let libraries = members.filter(|member| member.split('.').any(|part| part == "so"));
+    let libraries = members.filter(|member| is_library_name(member));
     let libraries = Vec::from_iter(libraries.map(|member| folder.path().join(member)));
     ensure!(
         !libraries.is_empty(),
@@ -83,12 +87,8 @@ fn is_module(library: &Path, name: &str) -> bool {
     let own = name.rsplit('.').next().unwrap_or(name);
     let entries = ["PyInit_", "PyModExport_"].map(|prefix| format!("{prefix}{own}").into_bytes());
     let inputs = release::open(library).unwrap_or_default();
-    let binaries = inputs.iter().flat_map(|input| input.binaries().unwrap_or_default());
-    binaries.into_iter().any(|binary| {
-        let mut exports = binary.file.exports().into_iter().flatten().map_while(Result::ok);
-        exports
-            .any(|it| it.into_name().into_name().is_some_and(|it| entries.contains(&it.to_vec())))
-    })
+    let mut binaries = inputs.iter().flat_map(|input| input.binaries().unwrap_or_default());
+    binaries.any(|binary| binary.exports().any(|export| entries.contains(&export)))
 }
 
 /// The interpreter itself, since what is in `PATH` may be a version manager's script.

@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::{Result, ensure};
+use cpuguard_rt::Set;
 use object::{Object, ObjectSegment};
 
 use crate::binary::records;
@@ -15,6 +16,9 @@ pub struct Loaded {
     pub path: PathBuf,
     pub input: Input,
     pub is_guarded: bool,
+    /// By its guards.
+    pub required: Set,
+    pub has_fallback: bool,
     /// The offset, the size and the address of each segment.
     segments: Vec<(u64, u64, u64)>,
 }
@@ -26,21 +30,30 @@ pub struct Place {
     pub address: u64,
 }
 
+fn elf_binary(input: &Input) -> Result<Binary<'_>> {
+    ensure!(input.is_elf(), "it is not an ELF file");
+    Ok(input.binaries()?.remove(0))
+}
+
 impl Loaded {
     pub fn new(path: PathBuf, file: &File) -> Result<Loaded> {
         let input = Input::of_file(path.display().to_string(), file)?;
-        let mut loaded = Loaded { path, input, is_guarded: false, segments: Vec::new() };
-        let binary = loaded.binary()?;
+        let binary = elf_binary(&input)?;
+        let records = records::read(&binary).unwrap_or_default();
         let segments = binary.file.segments();
         let segments = segments.map(|it| (it.file_range().0, it.file_range().1, it.address()));
-        (loaded.segments, loaded.is_guarded) =
-            (segments.collect(), records::read(&binary).is_ok_and(|all| !all.is_empty()));
-        Ok(loaded)
+        Ok(Loaded {
+            is_guarded: !records.is_empty(),
+            required: records.iter().map(|record| record.required()).collect(),
+            has_fallback: records.iter().any(|record| !record.get("fallback").is_empty()),
+            segments: segments.collect(),
+            path,
+            input,
+        })
     }
 
     pub fn binary(&self) -> Result<Binary<'_>> {
-        ensure!(self.input.bytes().starts_with(b"\x7fELF"), "it is not an ELF file");
-        Ok(self.input.binaries()?.remove(0))
+        elf_binary(&self.input)
     }
 
     pub fn copy(&self) -> Result<Loaded> {

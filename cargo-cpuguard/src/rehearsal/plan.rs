@@ -135,13 +135,13 @@ fn has_something_to_show(subject: &Subject, below: &Model, required: Set) -> boo
         Kind::File => {
             subject.program.is_guarded
                 || has_guard_to_test
-                || lacks_guard(subject, below).unwrap_or(true)
+                || needs_more_than(subject, below).unwrap_or(true)
         }
     }
 }
 
-/// Whether its own code needs more than the model has.
-fn lacks_guard(subject: &Subject, model: &Model) -> Result<bool> {
+/// By an audit of its own code.
+fn needs_more_than(subject: &Subject, model: &Model) -> Result<bool> {
     let inputs = release::open(&subject.launch.program)?;
     let level = as_level(model.arch, model.features, Set::EMPTY);
     let audit = || {

@@ -84,7 +84,7 @@ impl Subject {
         } else if let Some(interpreted) = interpreted(&launch)? {
             (kind, inputs) = (Kind::Command, release::open(&interpreted.program)?);
         } else {
-            let is_library = name.split('.').any(|part| part == "so");
+            let is_library = module::is_library_name(&name);
             ensure!(!is_library, "{name} is a library: rehearse a command that loads it");
         }
         let program = Program::read(&path, &inputs, declared)?;
@@ -137,7 +137,7 @@ pub fn interpreted(script: &Launch) -> Result<Option<Launch>> {
 impl Program {
     pub fn read(path: &Path, inputs: &[Input], declared: Declared) -> Result<Program> {
         let mut binaries = Vec::new();
-        for input in inputs.iter().filter(|input| input.bytes().starts_with(b"\x7fELF")) {
+        for input in inputs.iter().filter(|input| input.is_elf()) {
             binaries.extend(input.binaries()?);
         }
         let first = binaries.iter().find_map(|it| Some((it, architecture(&it.file)?)));

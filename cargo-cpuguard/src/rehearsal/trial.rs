@@ -1,6 +1,8 @@
 //! One run of a program on one model, and what its ending means.
 
+use std::collections::BTreeSet;
 use std::fmt;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use cpuguard_build::internal::list;
@@ -86,6 +88,14 @@ fn not_emulated(what: &str) -> Verdict {
     (Answer::CannotTell, Ended::NotEmulated, format!("this QEMU lacks {what}"))
 }
 
+/// Of the `libraries` of a wheel that is unpacked in `folder`.
+fn not_loaded(folder: &Path, libraries: &[PathBuf], loaded: &BTreeSet<PathBuf>) -> Option<Unseen> {
+    let is_loaded = |library: &Path| loaded.iter().any(|it| it.file_name() == library.file_name());
+    let unloaded = libraries.iter().filter(|it| !is_loaded(it));
+    let unloaded = Vec::from_iter(unloaded.filter_map(|it| it.strip_prefix(folder).ok()));
+    Some(Unseen::NotLoaded(unloaded.len(), unloaded.first()?.display().to_string()))
+}
+
 impl Trier<'_> {
     pub fn run(&self) -> Result<Trial> {
         let Trier { subject, model, engine, .. } = self;
@@ -117,23 +127,15 @@ impl Trier<'_> {
         if answer == Answer::Yes && outcome.unseen.iter().any(hides_code) {
             (answer, detail) = (Answer::CannotTell, "but not all of its code was seen".to_owned());
         }
-        if let Some((folder, libraries)) =
-            subject.unpacked.as_ref().filter(|_| answer == Answer::Yes)
-        {
-            let unloaded = libraries.iter().filter(|it| {
-                !outcome.loaded.iter().any(|loaded| loaded.file_name() == it.file_name())
-            });
-            let unloaded = Vec::from_iter(unloaded.filter_map(|it| it.strip_prefix(folder).ok()));
-            let first = unloaded.first().filter(|_| model.role == Role::Baseline);
-            outcome.unseen.extend(
-                first.map(|it| Unseen::NotLoaded(unloaded.len(), it.display().to_string())),
-            );
-        }
         let mut violations = found.files;
-        for (file, (folder, _)) in violations.iter_mut().zip(subject.unpacked.iter().cycle()) {
-            file.file = file
-                .file
-                .replace(&format!("{}/", folder.path().display()), &format!("{}: ", subject.name));
+        if let Some((folder, libraries)) = &subject.unpacked {
+            if answer == Answer::Yes && model.role == Role::Baseline {
+                outcome.unseen.extend(not_loaded(folder.path(), libraries, &outcome.loaded));
+            }
+            let unpacked = format!("{}/", folder.path().display());
+            for file in &mut violations {
+                file.file = file.file.replace(&unpacked, &format!("{}: ", subject.name));
+            }
         }
         Ok(Trial {
             program: subject.name.clone(),

@@ -31,7 +31,6 @@ pub struct ViolatingFile {
     pub findings: Vec<Finding>,
 }
 
-#[derive(Clone)]
 pub struct Described {
     /// That the model lacks.
     pub features: Set,

@@ -1,13 +1,31 @@
 //! The binaries in some bytes: one, the halves of a universal binary, or a static library's objects.
 
 use anyhow::{Result, anyhow, bail, ensure};
-use object::FileKind;
 use object::read::archive::ArchiveFile;
 use object::read::macho::{FatArch, MachOFatFile32, MachOFatFile64};
+use object::{BinaryFormat, FileKind, Object};
 
 pub struct Binary<'a> {
     pub name: String,
     pub file: object::File<'a>,
+}
+
+impl Binary<'_> {
+    pub fn imports(&self) -> impl Iterator<Item = Vec<u8>> {
+        let imports = self.file.imports().into_iter().flatten().map_while(Result::ok);
+        imports.filter_map(|import| Some(self.plain(import.name().into_name()?)))
+    }
+
+    pub fn exports(&self) -> impl Iterator<Item = Vec<u8>> {
+        let exports = self.file.exports().into_iter().flatten().map_while(Result::ok);
+        exports.filter_map(|export| Some(self.plain(&export.into_name().into_name()?)))
+    }
+
+    /// Mach-O puts an underscore before each name.
+    fn plain(&self, name: &[u8]) -> Vec<u8> {
+        let is_macho = self.file.format() == BinaryFormat::MachO;
+        name.strip_prefix(b"_").filter(|_| is_macho).unwrap_or(name).to_vec()
+    }
 }
 
 pub fn has_binary_magic(start: &[u8]) -> bool {

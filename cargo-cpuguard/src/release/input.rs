@@ -32,6 +32,10 @@ impl Input {
         &self.bytes
     }
 
+    pub fn is_elf(&self) -> bool {
+        self.bytes.starts_with(b"\x7fELF")
+    }
+
     pub fn binaries(&self) -> Result<Vec<Binary<'_>>> {
         binaries(&self.name, &self.bytes)
     }

@@ -15,7 +15,7 @@ use object::{Object, ObjectSection, SectionKind};
 
 use crate::analysis::sites;
 use crate::base::UNREAD;
-use crate::binary::{image, records};
+use crate::binary::image;
 use crate::rehearsal::cache;
 use crate::rehearsal::models::Model;
 use crate::rehearsal::place::Loaded;
@@ -33,12 +33,15 @@ pub struct Site {
     pub is_xgetbv: bool,
 }
 
+/// `sites` are by offset.
+pub fn within(sites: &[Site], offsets: Range<u64>) -> &[Site] {
+    let before = |offset| sites.partition_point(|site| u64::from(site.offset) < offset);
+    &sites[before(offsets.start)..before(offsets.end)]
+}
+
 pub struct Code {
     pub file: Arc<Loaded>,
     copy: OnceCell<Arc<Loaded>>,
-    /// By its guards.
-    pub required: Set,
-    pub has_fallback: bool,
     /// By offset.
     sites: Vec<Site>,
     needs: Vec<Set>,
@@ -76,10 +79,7 @@ impl Code {
         let question = format!("sites {:?}", Vec::from_iter(above.rows()));
         let entry = cache::get_or_make(file.input.bytes(), &question, || find(&file, above))?;
         let (needs, sites) = decode(&entry).unwrap_or_default();
-        let records = records::read(&file.binary()?).unwrap_or_default();
         Ok(Code {
-            required: records.iter().map(|record| record.required()).collect(),
-            has_fallback: records.iter().any(|record| !record.get("fallback").is_empty()),
             file: Arc::new(file),
             copy: OnceCell::new(),
             sites,
@@ -95,8 +95,7 @@ impl Code {
     }
 
     pub fn sites(&self, offsets: Range<u64>) -> &[Site] {
-        let before = |offset| self.sites.partition_point(|site| u64::from(site.offset) < offset);
-        &self.sites[before(offsets.start)..before(offsets.end)]
+        within(&self.sites, offsets)
     }
 
     /// Those of the function that holds `site`.
@@ -153,7 +152,7 @@ fn find(file: &Loaded, above: Set) -> Result<Vec<u8>> {
         bytes.extend((position as u16).to_le_bytes());
         bytes.extend([opcode[0], opcode.starts_with(&[0x0f, 0x01, 0xd0]).into()]);
     }
-    let bits = |set: &Set| set.rows().map(|row| 1_u128 << row).sum::<u128>().to_le_bytes();
+    let bits = |set: &Set| set.0.to_le_bytes();
     let count = (needs.len() as u16).to_le_bytes();
     bytes.splice(..0, Vec::from_iter(count.into_iter().chain(needs.iter().flat_map(bits))));
     Ok(bytes)
@@ -162,9 +161,7 @@ fn find(file: &Loaded, above: Set) -> Result<Vec<u8>> {
 fn decode(entry: &[u8]) -> Option<(Vec<Set>, Vec<Site>)> {
     let (count, rest) = entry.split_first_chunk()?;
     let (needs, sites) = rest.split_at_checked(16 * usize::from(u16::from_le_bytes(*count)))?;
-    let set = |bits: &[u8; 16]| {
-        (0..128).filter(|row| u128::from_le_bytes(*bits) >> row & 1 != 0).map(Set::of).collect()
-    };
+    let set = |bits: &[u8; 16]| Set(u128::from_le_bytes(*bits));
     let site = |it: &[u8; 12]| Site {
         offset: u32::from_le_bytes([it[0], it[1], it[2], it[3]]),
         function: u32::from_le_bytes([it[4], it[5], it[6], it[7]]),

@@ -67,7 +67,7 @@ impl Cpu {
 
     fn real(&mut self, leaf: u32, subleaf: u32) -> [u32; 4] {
         *self.real.entry((leaf, subleaf)).or_insert_with(|| {
-            let it = raw_cpuid::native_cpuid::cpuid_count(leaf, subleaf);
+            let it = std::arch::x86_64::__cpuid_count(leaf, subleaf);
             [it.eax, it.ebx, it.ecx, it.edx]
         })
     }

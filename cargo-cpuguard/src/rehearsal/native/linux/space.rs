@@ -7,7 +7,7 @@ use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
 use std::rc::Rc;
 
-use super::code::{Code, Site};
+use super::code::{Code, Site, within};
 use crate::rehearsal::place::Place;
 
 const BREAKPOINT: u8 = 0xcc;
@@ -63,13 +63,17 @@ impl Mapping {
         self.offset + (address - self.addresses.start)
     }
 
+    fn offsets(&self) -> Range<u64> {
+        self.offset..self.offset_of(self.addresses.end)
+    }
+
     pub fn site(&self, address: u64) -> Option<Site> {
         let offset = self.offset_of(address);
         self.code.sites(offset..offset + 1).first().copied()
     }
 
     pub fn sites(&self) -> &[Site] {
-        self.code.sites(self.offset..self.offset_of(self.addresses.end))
+        self.code.sites(self.offsets())
     }
 
     /// Gives each of `sites` a breakpoint if it `wants` one, and else its own byte back.
@@ -79,8 +83,7 @@ impl Mapping {
         sites: &[Site],
         wants: impl Fn(Site) -> bool,
     ) -> io::Result<()> {
-        let before = |offset| sites.partition_point(|site| u64::from(site.offset) < offset);
-        let sites = &sites[before(self.offset)..before(self.offset_of(self.addresses.end))];
+        let sites = within(sites, self.offsets());
         // A page that is written becomes the process's own copy, so those between are left alone.
         let are_together = |first: &Site, second: &Site| {
             second.offset / PAGE <= first.offset / PAGE + 1

@@ -88,14 +88,13 @@ impl<'a> Tracer<'a> {
 
     pub fn run(mut self) -> Result<Outcome> {
         while let Some((task, event)) = next_event()? {
-            let resumed = match event {
+            match event {
                 Event::Exited(code) => self.end(task, Ending::Exited(code)),
                 Event::Killed(signal) => self.end(task, Ending::Signalled(signal)),
                 Event::Ready | Event::Suspended(_) => self.stopped(task, event),
                 // A request fails only for a task that has just been killed.
-                event => Some(self.handle(task, event).unwrap_or(Resume::Run(0))),
-            };
-            resumed.into_iter().for_each(|how| task.resume(how));
+                event => task.resume(self.handle(task, event).unwrap_or(Resume::Run(0))),
+            }
         }
         ensure!(
             self.has_started || self.outcome.ending != Ending::Exited(127),
@@ -107,18 +106,18 @@ impl<'a> Tracer<'a> {
     }
 
     /// Each task's first stop is one of these.
-    fn stopped(&mut self, task: Task, event: Event) -> Option<Resume> {
+    fn stopped(&mut self, task: Task, event: Event) {
         let signal = if let Event::Suspended(signal) = event { Some(signal) } else { None };
         if task == self.first {
             let _ = self.news.send(News::Suspended(signal));
         }
         self.tasks.add(task);
         let how = if signal.is_some() { Resume::WhenContinued } else { Resume::Run(0) };
-        if !self.spaces.contains_key(&task) {
+        if self.spaces.contains_key(&task) {
+            task.resume(how);
+        } else {
             self.unclaimed.insert(task, how);
-            return None;
         }
-        Some(how)
     }
 
     fn handle(&mut self, task: Task, event: Event) -> nix::Result<Resume> {
@@ -164,10 +163,10 @@ impl<'a> Tracer<'a> {
         self.unclaimed.remove(&new).into_iter().for_each(|how| new.resume(how));
     }
 
-    fn end(&mut self, task: Task, ending: Ending) -> Option<Resume> {
+    fn end(&mut self, task: Task, ending: Ending) {
         let was_cut_off = self.tasks.remove(task);
         self.unclaimed.remove(&task);
-        let space = self.spaces.remove(&task)?;
+        let Some(space) = self.spaces.remove(&task) else { return };
         // One that is killed as it forks tells of nothing. Its child is then no longer its own.
         for orphan in Vec::from_iter(self.unclaimed.keys().copied()) {
             let relatives = orphan.relatives().into_iter().flatten();
@@ -177,7 +176,7 @@ impl<'a> Tracer<'a> {
         }
         let (space, outcome) = (space.borrow(), &mut self.outcome);
         if let (Some(code), Ending::Exited(EXIT_CODE)) = (&space.refusing, ending) {
-            outcome.refusal = Some(self.model.missing(code.required));
+            outcome.refusal = Some(self.model.missing(code.file.required));
             outcome.has_cycle |= space.chain.contains(&space.program);
         }
         if task == self.first {
@@ -187,13 +186,12 @@ impl<'a> Tracer<'a> {
         } else if was_cut_off && space.is_held {
             outcome.unseen.insert(Unseen::LeftRunning(space.name()));
         }
-        None
     }
 
     fn executed(&mut self, task: Task, former: &Space) -> Space {
         let mut space = Space::default();
         space.program = task.program();
-        if former.refusing.as_ref().is_some_and(|code| code.has_fallback) {
+        if former.refusing.as_ref().is_some_and(|code| code.file.has_fallback) {
             space.chain = former.chain.iter().chain([&former.program]).cloned().collect();
             self.outcome.fallback = Some(space.program.clone());
         }
@@ -224,7 +222,7 @@ impl<'a> Tracer<'a> {
         });
         for Listed { addresses, offset, link, .. } in &listed {
             let result = self.load(task, space, link, addresses.clone(), *offset).map(|code| {
-                let refuses = !self.model.missing(code.required).is_empty();
+                let refuses = !self.model.missing(code.file.required).is_empty();
                 if refuses && *link == task.path("exe") {
                     space.refusing = Some(code);
                 }
@@ -266,7 +264,7 @@ impl<'a> Tracer<'a> {
         let link = task.path(&format!("fd/{}", it.r8 as i32));
         let addresses = it.rax..it.rax + it.rsi.next_multiple_of(4096);
         let result = self.load(task, space, &link, addresses, it.r9).map(|code| {
-            let missing = self.model.missing(code.required);
+            let missing = self.model.missing(code.file.required);
             self.outcome.refusal =
                 (!missing.is_empty()).then_some(missing).or(self.outcome.refusal);
         });
@@ -283,7 +281,7 @@ impl<'a> Tracer<'a> {
         offset: u64,
     ) -> Result<Rc<Code>> {
         let code = self.files.read(link, self.model)?;
-        self.outcome.required |= code.required;
+        self.outcome.required |= code.file.required;
         self.outcome.loaded.insert(code.file.path.clone());
         let mapping = Mapping { addresses, offset, code: code.clone() };
         space.add(mapping.clone());
